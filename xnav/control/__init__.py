@@ -1,0 +1,1 @@
+"""Path tracking by model-predictive control."""

@@ -1,0 +1,29 @@
+"""Writing files so that a kill never leaves half of one."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from xnav.types import InputError
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+  partial = path.with_name(f".{path.name}.partial")
+  partial.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+  partial.replace(path)
+
+
+def write_json(path: Path, value: Any) -> None:
+  write_whole(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+  """A JSON object that xnav wrote, whose `format_version` this release can read."""
+  try:
+    value = json.loads(path.read_bytes())
+  except (OSError, ValueError, RecursionError) as error:
+    raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+  found = value.get("format_version") if isinstance(value, dict) else None
+  if found != version:
+    raise InputError(f"{path} has format_version {found!r}, but this xnav reads {version}")
+  return dict(value)

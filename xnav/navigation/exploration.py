@@ -1,0 +1,144 @@
+"""Post-training's rollouts: propose a group of candidates, drive one, and record the result."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from xnav import geometry
+from xnav.navigation import paths, rewards
+from xnav.navigation.courses import Courses
+from xnav.navigation.memory import Observation
+from xnav.navigation.perturbation import PerturbationConfig, perturb
+from xnav.navigation.planner import Planner
+from xnav.navigation.task import Episode, Task
+from xnav.settings import setting
+from xnav.types import Metrics, Tree
+
+
+@dataclasses.dataclass(frozen=True)
+class ExplorationConfig:
+  samples: int = setting(4, "Goal samples drawn for each plan.", low=1)
+  no_goal_samples: int = setting(2, "No-goal samples drawn for each plan.", low=1)
+  perturbed: int = setting(12, "Perturbed candidates made from them.", low=1)
+  random_choice: float = setting(0.2, "Chance of driving a random perturbed candidate.", high=1)
+  best_of_all: bool = setting(True, "Unperturbed candidates compete with the perturbed ones.")
+  greedy_every: int = setting(3, "One in so many episodes drives the best unperturbed path.", low=1)
+  perturbation: PerturbationConfig = PerturbationConfig()
+  reward: rewards.RewardConfig = rewards.RewardConfig()
+
+
+@struct.dataclass
+class Group:
+  """One state's candidates, the unperturbed ones first."""
+
+  observation: Observation
+  actions: jax.Array  # [C, 24, 3] float16.
+  values: jax.Array  # [C]
+
+  def mirrored(self) -> "Group":
+    return Group(self.observation.mirrored(), paths.mirror(self.actions), self.values)
+
+
+@struct.dataclass
+class Transition:
+  observation: Observation
+  action: jax.Array  # [24, 3] as driven.
+  greedy_action: jax.Array  # What the policy itself would have driven.
+  reward: jax.Array
+  terminated: jax.Array
+  valid: jax.Array  # False if the next step does not continue this one, though nothing ended it.
+
+  def mirrored(self) -> "Transition":
+    return self.replace(
+      observation=self.observation.mirrored(),
+      action=paths.mirror(self.action),
+      greedy_action=paths.mirror(self.greedy_action),
+    )
+
+
+@struct.dataclass
+class Explorer:
+  course: jax.Array
+  episode: Episode
+  ledger: rewards.Ledger
+  number: jax.Array  # Of the episode.
+
+
+@dataclasses.dataclass(frozen=True)
+class Exploration:
+  config: ExplorationConfig
+  planner: Planner
+  task: Task
+
+  def begin(self, courses: Courses, key: jax.Array, number: jax.Array) -> Explorer:
+    course, episode = courses.draw(self.task, key)
+    return Explorer(course, episode, rewards.Ledger.opened(episode.pose[:2]), number)
+
+  def propose(
+    self, weights: Tree, key: jax.Array, observation: Observation, counts: tuple[int, int, int]
+  ) -> Group:
+    """Scored candidates. `counts` are the goal samples, no-goal samples and perturbed paths."""
+    goal_key, no_goal_key, perturb_key = jax.random.split(key, 3)
+    sampled = self.planner.sample(weights, goal_key, observation, counts[0])
+    no_goal = self.planner.sample(weights, no_goal_key, observation, counts[1], goal=False)
+    order = jnp.arange(counts[2])
+    perturbed = jax.vmap(lambda *args: perturb(self.config.perturbation, self.task.robot, *args))(
+      jax.random.split(perturb_key, counts[2]),
+      sampled[order % counts[0]],
+      no_goal[order * counts[1] // counts[2]],
+    )
+    candidates = jnp.concatenate([sampled, perturbed])
+    actions = jax.vmap(paths.to_action)(candidates).astype(jnp.float16)
+    return Group(observation, actions, self.planner.score(weights, observation, candidates))
+
+  def step(
+    self, courses: Courses, weights: Tree, warm: jax.Array, key: jax.Array, explorer: Explorer
+  ) -> tuple[Explorer, Transition, Group, Metrics]:
+    """One plan. Until the critic is `warm`, its values choose nothing."""
+    config, task = self.config, self.task
+    sense_key, propose_key, choice_key, reset_key = jax.random.split(key, 4)
+    episode, observation, _ = task.sense(courses.atlas, sense_key, explorer.episode)
+    counts = config.samples, config.no_goal_samples, config.perturbed
+    group = self.propose(weights, propose_key, observation, counts)
+    is_greedy = explorer.number % config.greedy_every == 0
+    greedy, exploring = self._choose(choice_key, group.values, warm)
+    action = group.actions[jnp.where(is_greedy, greedy, exploring)]
+
+    start, commands = episode.pose, task.track(paths.from_action(action.astype(jnp.float32)))
+    episode, trace = task.drive(courses.atlas, episode, commands)
+    before, after = (courses.cost_to_go(explorer.course, at[:2]) for at in (start, episode.pose))
+    # Squeezing through a gap that the field counts as closed would otherwise pay for a detour.
+    most = 3 * task.robot.max_speed * task.config.plan_seconds
+    ledger, outcome = rewards.settle(
+      config.reward, explorer.ledger, start, episode.goal, trace, jnp.clip(before - after, -most, most)
+    )
+
+    failed = episode.body.failed | ~jnp.isfinite(outcome.reward)
+    reward = jnp.where(failed, 0.0, outcome.reward)
+    transition = Transition(
+      observation, action, group.actions[greedy], reward, outcome.terminated, ~(failed | outcome.truncated)
+    )
+    over = outcome.terminated | outcome.truncated | failed
+    fresh = self.begin(courses, reset_key, explorer.number + 1)
+    explorer = geometry.select(over, fresh, explorer.replace(episode=episode, ledger=ledger))
+    counted = over & is_greedy
+    tally = {
+      "reward": reward,
+      "non_finite_resets": failed,
+      "episodes": counted,
+      "success": counted & outcome.terminated,
+      "contact_free_success": counted & outcome.terminated & ~ledger.touched,
+    }
+    return explorer, transition, group, tally
+
+  def _choose(self, key: jax.Array, values: jax.Array, warm: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The policy's own choice of candidate, and the exploring one."""
+    config = self.config
+    coin_key, pick_key = jax.random.split(key)
+    greedy = jnp.where(warm, jnp.argmax(values[: config.samples]), 0)
+    first = 0 if config.best_of_all else config.samples
+    anyone = jax.random.randint(pick_key, (), config.samples, len(values))
+    at_random = ~warm | jax.random.bernoulli(coin_key, config.random_choice)
+    return greedy, jnp.where(at_random, anyone, first + jnp.argmax(values[first:]))

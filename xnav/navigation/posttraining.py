@@ -1,0 +1,229 @@
+"""X-NavDP's post-training: twin critics by temporal differences, and the actor by GQRM."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from xnav import geometry
+from xnav.navigation import diffusion, gqrm
+from xnav.navigation.courses import Courses
+from xnav.navigation.exploration import Exploration, Explorer, Group, Transition
+from xnav.rl import learner as learners
+from xnav.rl.learner import Learner
+from xnav.rl.replay import Replay
+from xnav.settings import setting
+from xnav.types import Metrics, Tree
+
+_RECENT = 8  # Plans of each robot whose candidates are kept for the actor.
+
+
+@dataclasses.dataclass(frozen=True)
+class PosttrainingConfig:
+  steps: int = setting(1000, "Plans that each robot makes.")
+  robots: int = setting(256, "Robots that explore side by side.", low=1)
+  replay: int = setting(200, "Plans of each robot that are kept.", low=2)
+  warmup_steps: int = setting(8, "Plans before the first update.", low=1)
+  critic_only_updates: int = setting(150, "Updates before the actor starts to learn.")
+  updates: int = setting(8, "Updates after each plan.", low=1)
+  actor_every: int = setting(2, "The actor learns on one in so many updates.", low=1)
+  batch: int = setting(128, "States in an update.", low=2)
+  discount: float = setting(0.92, "Discount for each plan.", high=1)
+  target_rate: float = setting(0.02, "Share by which the target critic follows in an update.", high=1)
+  critic_rate: float = setting(1e-3, "The critic's learning rate at the start.")
+  actor_rate: float = setting(5e-4, "The actor's learning rate at the start.")
+  final_rate_share: float = setting(0.05, "Share of the learning rates left at the end.", high=1)
+  noise_levels: int = setting(2, "Diffusion steps at which each kept candidate is fitted.", low=1)
+  fresh_candidates: int = setting(
+    0, "Candidates drawn anew for each state of an update; 0 reuses those of the rollout."
+  )
+  train_encoders: bool = setting(True, "The actor's and critic's encoders learn too.")
+  mirror: bool = setting(True, "Mirror half of the states in an update.")
+
+
+@struct.dataclass
+class Learning:
+  actor: Learner
+  critic: Learner
+  target: Tree
+  log_temperature: Learner
+  updates: jax.Array
+
+
+@struct.dataclass
+class PosttrainingState:
+  base: Tree
+  learning: Learning
+  explorers: Explorer
+  transitions: Replay
+  groups: Replay
+
+
+@dataclasses.dataclass(frozen=True)
+class Posttraining:
+  config: PosttrainingConfig
+  gqrm: gqrm.GqrmConfig
+  exploration: Exploration
+
+  def init(self, courses: Courses, key: jax.Array, weights: Tree) -> PosttrainingState:
+    """Starts from pre-trained weights, or goes on from post-trained ones."""
+    critic_key, robots_key = jax.random.split(key)
+    weights = self.exploration.planner.branch(critic_key, weights)
+    keys = jax.random.split(robots_key, self.config.robots)
+    numbers = jnp.arange(self.config.robots, dtype=jnp.int32)
+    explorers = jax.vmap(self.exploration.begin, (None, 0, 0))(courses, keys, numbers)
+    _, transition, group, _ = jax.eval_shape(self._explore, courses, weights, True, key, explorers)
+    learning = Learning(
+      actor=Learner.create(self._optimiser("actor"), weights["tuned"]),
+      critic=Learner.create(self._optimiser("critic"), weights["critic"]),
+      target=weights["critic"],
+      log_temperature=Learner.create(self._thermostat, jnp.log(jnp.float32(self.gqrm.temperature))),
+      updates=jnp.int32(0),
+    )
+    replays = Replay.empty(transition, self.config.replay), Replay.empty(group, _RECENT)
+    return PosttrainingState(weights["base"], learning, explorers, *replays)
+
+  def update(
+    self, courses: Courses, key: jax.Array, state: PosttrainingState
+  ) -> tuple[PosttrainingState, Metrics]:
+    """One plan for every robot, then the updates."""
+    config = self.config
+    explore_key, learn_key = jax.random.split(key)
+    warm = state.learning.updates > config.critic_only_updates // 2
+    explorers, transition, group, tally = self._explore(
+      courses, self.weights(state), warm, explore_key, state.explorers
+    )
+    state = state.replace(
+      explorers=explorers, transitions=state.transitions.add(transition), groups=state.groups.add(group)
+    )
+
+    def learn(index: jax.Array, carry: tuple[Learning, Metrics]) -> tuple[Learning, Metrics]:
+      learning, metrics = self._learn(state.replace(learning=carry[0]), jax.random.fold_in(learn_key, index))
+      return learning, jax.tree.map(lambda total, x: total + x / config.updates, carry[1], metrics)
+
+    count = jnp.where(state.transitions.added > config.warmup_steps, config.updates, 0)
+    nothing = dict.fromkeys(("critic_loss", "value", "actor_loss"), jnp.float32(0))
+    learning, metrics = jax.lax.fori_loop(0, count, learn, (state.learning, nothing))
+    metrics |= {name: x.sum() for name, x in tally.items()}
+    metrics |= {"reward": tally["reward"].mean(), "temperature": jnp.exp(learning.log_temperature.weights)}
+    return state.replace(learning=learning), metrics
+
+  def weights(self, state: PosttrainingState) -> Tree:
+    learning = state.learning
+    return {"base": state.base, "tuned": learning.actor.weights, "critic": learning.target}
+
+  def _explore(
+    self, courses: Courses, weights: Tree, warm: jax.Array, key: jax.Array, explorers: Explorer
+  ) -> tuple[Explorer, Transition, Group, Metrics]:
+    step = functools.partial(self.exploration.step, courses, weights, jnp.asarray(warm))
+    return jax.vmap(step)(jax.random.split(key, self.config.robots), explorers)
+
+  def _optimiser(self, role: str) -> optax.GradientTransformation:
+    config = self.config
+    rate, every = (config.actor_rate, config.actor_every) if role == "actor" else (config.critic_rate, 1)
+    count = config.steps * config.updates // every
+    schedule = optax.linear_schedule(rate, rate * config.final_rate_share, count)
+    return learners.adam(schedule, max_norm=5.0, epsilon=2e-5)
+
+  @property
+  def _thermostat(self) -> optax.GradientTransformation:
+    return optax.adam(self.gqrm.temperature_rate)
+
+  def _learn(self, state: PosttrainingState, key: jax.Array) -> tuple[Learning, Metrics]:
+    """One update: the critic always; the actor and the temperature when their turn has come."""
+    config, learning = self.config, state.learning
+    critic_key, actor_key = jax.random.split(key)
+    critic, metrics = self._fit_critic(state, critic_key)
+    beyond = learning.updates - config.critic_only_updates
+    actor, actor_loss = jax.lax.cond(
+      (beyond >= 0) & (beyond % config.actor_every == 0),
+      lambda: self._fit_actor(state, actor_key),
+      lambda: (learning.actor, {"actor_loss": jnp.float32(0)}),
+    )
+    cooled, _ = learning.log_temperature.descend(self._thermostat, lambda x: (gqrm.temperature_loss(x), {}))
+    cooling = (beyond > 0) & (beyond % self.gqrm.temperature_every == 0)
+    learning = Learning(
+      actor=actor,
+      critic=critic,
+      target=optax.incremental_update(critic.weights, learning.target, config.target_rate),
+      log_temperature=geometry.select(cooling, cooled, learning.log_temperature),
+      updates=learning.updates + 1,
+    )
+    return learning, metrics | {"actor_loss": actor_loss["actor_loss"] * config.actor_every}
+
+  def _fit_critic(self, state: PosttrainingState, key: jax.Array) -> tuple[Learner, Metrics]:
+    config, planner = self.config, self.exploration.planner
+    sample_key, mirror_key, next_key = jax.random.split(key, 3)
+    now, later = (
+      self._mirror_some(mirror_key, batch)
+      for batch in state.transitions.sample(sample_key, config.batch, span=2)
+    )
+    next_action = later.greedy_action
+    if config.fresh_candidates:
+      weights, keys = self.weights(state), jax.random.split(next_key, config.batch)
+      propose = jax.vmap(lambda *args: self.exploration.propose(weights, *args, (1, 1, 1)))
+      next_action = propose(keys, later.observation).actions[:, 0]
+
+    def values(critic: Tree, step: Transition, action: jax.Array) -> jax.Array:
+      twins = jax.vmap(planner.twin_values, (None, 0, 0))
+      return twins(critic, step.observation, action[:, None].astype(jnp.float32))[..., 0]
+
+    future = values(state.learning.target, later, next_action).min(1)
+    target = now.reward + config.discount * jnp.where(now.terminated, 0.0, future)
+
+    def loss(critic: Tree) -> tuple[jax.Array, Metrics]:
+      value = values(self._freeze_encoder(critic), now, now.action)
+      error = jnp.mean(now.valid * jnp.sum((value - target[:, None]) ** 2, axis=1))
+      return error, {"critic_loss": error, "value": value.mean()}
+
+    return state.learning.critic.descend(self._optimiser("critic"), loss)
+
+  def _fit_actor(self, state: PosttrainingState, key: jax.Array) -> tuple[Learner, Metrics]:
+    config, planner = self.config, self.exploration.planner
+    group_key, fit_key = jax.random.split(key)
+    groups = self._actor_groups(state, group_key)
+    temperature = jnp.exp(state.learning.log_temperature.weights)
+    kept, weights = gqrm.reweight(self.gqrm, groups.values, temperature)
+
+    def fit(actor: Tree, key: jax.Array, group: Group, kept: jax.Array) -> jax.Array:
+      noise_key, step_key = jax.random.split(key)
+      network = planner.network(actor, planner.contexts(actor, group.observation)[0])
+      actions = group.actions[kept].astype(jnp.float32)
+      noise = jax.random.normal(noise_key, actions.shape)
+      # Evenly spread over the tuned steps, so that as many levels as steps give each one once.
+      spread = (jnp.arange(config.noise_levels) + jax.random.uniform(step_key)) / config.noise_levels
+      steps = (spread * planner.config.tuned_steps).astype(jnp.int32)
+      at_step = functools.partial(diffusion.loss, network, planner.config.network.predicts, actions, noise)
+      return jax.vmap(at_step)(steps).sum(0)
+
+    def loss(actor: Tree) -> tuple[jax.Array, Metrics]:
+      keys = jax.random.split(fit_key, config.batch)
+      errors = jax.vmap(fit, (None, 0, 0, 0))(self._freeze_encoder(actor), keys, groups, kept)
+      error = jnp.mean(weights * errors)
+      return error, {"actor_loss": error}
+
+    return state.learning.actor.descend(self._optimiser("actor"), loss)
+
+  def _actor_groups(self, state: PosttrainingState, key: jax.Array) -> Group:
+    config = self.config
+    sample_key, mirror_key, propose_key = jax.random.split(key, 3)
+    source = state.transitions if config.fresh_candidates else state.groups
+    batch = self._mirror_some(mirror_key, source.sample(sample_key, config.batch)[0])
+    if not config.fresh_candidates:
+      return batch
+    count, weights = config.fresh_candidates, self.weights(state)
+    propose = jax.vmap(lambda *args: self.exploration.propose(weights, *args, (count, count, count)))
+    groups = propose(jax.random.split(propose_key, config.batch), batch.observation)
+    return groups.replace(actions=groups.actions[:, count:], values=groups.values[:, count:])
+
+  def _mirror_some(self, key: jax.Array, batch: Tree) -> Tree:
+    flips = jax.random.bernoulli(key, 0.5 * self.config.mirror, (self.config.batch,))
+    return jax.vmap(lambda flip, one: geometry.select(flip, one.mirrored(), one))(flips, batch)
+
+  def _freeze_encoder(self, weights: Tree) -> Tree:
+    if self.config.train_encoders:
+      return weights
+    return {**weights, "encoder": jax.lax.stop_gradient(weights["encoder"])}

@@ -1,0 +1,145 @@
+"""NavDP's pre-training: imitate the expert with and without the goal, and learn what is safe."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from xnav import geometry
+from xnav.navigation import diffusion, expert, paths
+from xnav.navigation.courses import Courses
+from xnav.navigation.memory import Observation
+from xnav.navigation.planner import Planner
+from xnav.navigation.task import Episode, Task
+from xnav.rl import learner as learners
+from xnav.rl.replay import Replay
+from xnav.settings import setting
+from xnav.types import Metrics, Tree
+
+_LONGEST_EPISODE = 60.0  # s.
+
+
+@dataclasses.dataclass(frozen=True)
+class PretrainingConfig:
+  steps: int = setting(300, "Plans that each robot makes.")
+  robots: int = setting(256, "Robots that gather demonstrations side by side.", low=1)
+  updates: int = setting(8, "Gradient steps after each plan.", low=1)
+  batch: int = setting(128, "States in a gradient step.", low=1)
+  replay: int = setting(128, "Plans of each robot that are kept.", low=1)
+  rate: float = setting(2e-3, "Adam's learning rate at the start.")
+  final_rate: float = setting(5e-5, "Adam's learning rate at the end.")
+  wander: float = setting(0.15, "Scale in radians by which the driven path leaves the expert's.")
+  safety_weight: float = setting(0.02, "Weight of the safety critic's loss.")
+
+
+@struct.dataclass
+class Demonstration:
+  observation: Observation
+  actions: jax.Array  # [2, 24, 3] the expert's, then a turned copy for contrast.
+  safety: jax.Array  # [2]
+  valid: jax.Array
+
+  def mirrored(self) -> "Demonstration":
+    return self.replace(observation=self.observation.mirrored(), actions=paths.mirror(self.actions))
+
+
+@struct.dataclass
+class Pupil:
+  course: jax.Array
+  episode: Episode
+  plans: jax.Array
+
+
+@struct.dataclass
+class PretrainingState:
+  learner: learners.Learner
+  pupils: Pupil
+  replay: Replay
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretraining:
+  config: PretrainingConfig
+  planner: Planner
+  task: Task
+
+  def init(self, courses: Courses, key: jax.Array, weights: Tree) -> PretrainingState:
+    keys = jax.random.split(key, self.config.robots)
+    pupils = jax.vmap(self._begin, (None, 0))(courses, keys)
+    _, row, _ = jax.eval_shape(jax.vmap(self._demonstrate, (None, 0, 0)), courses, keys, pupils)
+    learner = learners.Learner.create(self._optimiser, weights["base"])
+    return PretrainingState(learner, pupils, Replay.empty(row, self.config.replay))
+
+  def update(
+    self, courses: Courses, key: jax.Array, state: PretrainingState
+  ) -> tuple[PretrainingState, Metrics]:
+    """One plan for every robot, then the gradient steps."""
+    drive_key, learn_key = jax.random.split(key)
+    keys = jax.random.split(drive_key, self.config.robots)
+    pupils, row, failed = jax.vmap(self._demonstrate, (None, 0, 0))(courses, keys, state.pupils)
+    replay = state.replay.add(row)
+
+    def learn(learner: learners.Learner, key: jax.Array) -> tuple[learners.Learner, Metrics]:
+      sample_key, loss_key = jax.random.split(key)
+      (batch,) = replay.sample(sample_key, self.config.batch)
+      keys = jax.random.split(loss_key, self.config.batch)
+
+      def loss(actor: Tree) -> tuple[jax.Array, Metrics]:
+        losses = jax.vmap(self._loss, (None, 0, 0))(actor, keys, batch)
+        return jax.tree.map(lambda x: jnp.mean(x * batch.valid), losses)
+
+      return learner.descend(self._optimiser, loss)
+
+    keys = jax.random.split(learn_key, self.config.updates)
+    learner, losses = jax.lax.scan(learn, state.learner, keys)
+    metrics = {**jax.tree.map(jnp.mean, losses), "non_finite_resets": failed.sum()}
+    return PretrainingState(learner, pupils, replay), metrics
+
+  def weights(self, state: PretrainingState) -> Tree:
+    return {"base": state.learner.weights}
+
+  @property
+  def _optimiser(self) -> optax.GradientTransformation:
+    config = self.config
+    rate = optax.linear_schedule(config.rate, config.final_rate, config.steps * config.updates)
+    return learners.adam(rate, max_norm=1.0, epsilon=1e-8)
+
+  def _begin(self, courses: Courses, key: jax.Array) -> Pupil:
+    return Pupil(*courses.draw(self.task, key), jnp.int32(0))
+
+  def _demonstrate(
+    self, courses: Courses, key: jax.Array, pupil: Pupil
+  ) -> tuple[Pupil, Demonstration, jax.Array]:
+    sense_key, contrast_key, wander_key, reset_key = jax.random.split(key, 4)
+    episode, observation, _ = self.task.sense(courses.atlas, sense_key, pupil.episode)
+    path = expert.expert_path(courses, pupil.course, episode.pose)
+    angle = jax.random.uniform(contrast_key, minval=-jnp.pi / 3, maxval=jnp.pi / 3)
+    pair = jnp.stack([path, geometry.rotate(path, angle)])
+    safety = jax.vmap(lambda p: expert.safety_label(courses.atlas, self.task.robot, episode, p))(pair)
+    shown = Demonstration(observation, jax.vmap(paths.to_action)(pair), safety, ~episode.body.failed)
+
+    # Driving a little off the expert's path shows the pupil how to come back to it.
+    driven = geometry.rotate(path, self.config.wander * jax.random.normal(wander_key))
+    episode, trace = self.task.drive(courses.atlas, episode, self.task.track(driven))
+    late = (pupil.plans + 1) * self.task.config.plan_seconds > _LONGEST_EPISODE
+    over = trace.arrived.any() | trace.touching.all() | late | episode.body.failed
+    onward = Pupil(pupil.course, episode, pupil.plans + 1)
+    return geometry.select(over, self._begin(courses, reset_key), onward), shown, episode.body.failed
+
+  def _loss(self, actor: Tree, key: jax.Array, shown: Demonstration) -> tuple[jax.Array, Metrics]:
+    mirror_key, noise_key, step_key = jax.random.split(key, 3)
+    shown = geometry.select(jax.random.bernoulli(mirror_key), shown.mirrored(), shown)
+    contexts = self.planner.contexts(actor, shown.observation)
+    noise = jax.random.normal(noise_key, (2, 1, paths.WAYPOINTS, 3))
+    steps = jax.random.randint(step_key, (2,), 0, diffusion.STEPS)
+    predicts = self.planner.config.network.predicts
+    goal, no_goal = (
+      diffusion.loss(self.planner.network(actor, context), predicts, shown.actions[:1], *draw)[0]
+      for context, *draw in zip(contexts, noise, steps, strict=True)
+    )
+    scores = self.planner.safety(actor, contexts[0], shown.observation, shown.actions)
+    safety = jnp.sum((scores - shown.safety) ** 2)
+    total = 0.4 * (goal + no_goal) + self.config.safety_weight * safety
+    return total, {"goal_loss": goal, "no_goal_loss": no_goal, "safety_loss": safety}

@@ -1,0 +1,1 @@
+"""Policy folders, and the policies shipped with xnav."""

@@ -1,0 +1,1 @@
+"""Learning machinery that knows no task."""

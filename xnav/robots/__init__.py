@@ -1,0 +1,1 @@
+"""Robot bodies and the physics that moves them."""

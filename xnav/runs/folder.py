@@ -1,0 +1,52 @@
+"""The `--out` folder: who may write to it, and which run it belongs to."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from xnav import files
+from xnav.types import InputError
+
+FORMAT_VERSION = 1
+_RUN = "run.json"
+_RESULTS = ("metrics.json", "report.html", "policy", "pretrained", "checkpoints")
+
+
+@contextlib.contextmanager
+def claim(out: Path, identity: dict[str, Any] | None = None) -> Iterator[None]:
+  """Holds the folder for this process alone.
+
+  Args:
+    out: the folder, which is made if need be.
+    identity: all that decides a training run, as flat JSON; None for an evaluation.
+  """
+  try:
+    out.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(out / ".lock").acquire(blocking=False)
+  except filelock.Timeout as error:
+    raise InputError(f"another xnav process is writing to {out}") from error
+  except OSError as error:
+    raise InputError(f"cannot write to the folder {out}: {error.strerror}") from error
+  with lock:
+    if (out / _RUN).exists():
+      _check_same_run(out, identity)
+    elif identity is not None:
+      if taken := [name for name in _RESULTS if (out / name).exists()]:
+        raise InputError(f"{out} already holds {taken[0]}, which training would replace; choose another --out")
+      files.write_json(out / _RUN, {"format_version": FORMAT_VERSION, "settings": identity})
+    yield
+
+
+def _check_same_run(out: Path, identity: dict[str, Any] | None) -> None:
+  if identity is None:
+    raise InputError(f"{out} holds a training run, whose results would be replaced; choose another --out")
+  stored = files.read_versioned(out / _RUN, FORMAT_VERSION).get("settings", {})
+  for name, value in identity.items():
+    if stored.get(name) != value:
+      raise InputError(
+        f"{out} holds a run with a different config: {name} is {stored.get(name)!r} there "
+        f"and {value!r} here; choose another --out"
+      )

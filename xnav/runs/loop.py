@@ -1,0 +1,119 @@
+"""The one training loop: jitted chunks of updates, with logs and checkpoints between them."""
+
+import dataclasses
+import functools
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import orbax.checkpoint as ocp
+import tensorboardX
+
+from xnav.runs.progress import progress
+from xnav.types import InputError, Metrics, Tree
+
+History = dict[str, np.ndarray]  # Each metric's value at every step so far.
+_LONGEST_CHUNK = 5
+
+
+class Stage(Protocol):
+  """One phase of a method. `data` is what stays fixed, such as the scenes."""
+
+  @property
+  def config(self) -> Any: ...  # Has `steps`.
+
+  def init(self, data: Any, key: jax.Array, weights: Tree, /) -> Any: ...
+
+  def update(self, data: Any, key: jax.Array, state: Any, /) -> tuple[Any, Metrics]: ...
+
+  def weights(self, state: Any, /) -> Tree: ...
+
+
+class Outcome(NamedTuple):
+  weights: Tree
+  history: History
+  steps: int  # Fewer than the stage has if time ran out.
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=5)
+def run_chunk(
+  stage: Stage, length: int, data: Tree, key: jax.Array, first: jax.Array, state: Tree
+) -> tuple[Tree, Metrics]:
+  """`length` updates. Each one's key comes from its number, so a resumed run repeats exactly."""
+
+  def update(state: Tree, step: jax.Array) -> tuple[Tree, Metrics]:
+    return stage.update(data, jax.random.fold_in(key, step), state)
+
+  return jax.lax.scan(update, state, first + jnp.arange(length))
+
+
+@dataclasses.dataclass(frozen=True)
+class Runner:
+  out: Path
+  checkpoint_seconds: float
+  deadline: float  # On `time.monotonic`.
+  digest: Callable[[History], Metrics]  # The scalars to log for a run of steps.
+
+  def run(
+    self, name: str, stage: Stage, get_data: Callable[[], Tree], key: jax.Array, weights: Tree
+  ) -> Outcome:
+    """Runs a stage of at least one step, from its last checkpoint if it has one."""
+    total = stage.config.steps
+    options = ocp.CheckpointManagerOptions(
+      max_to_keep=1, cleanup_tmp_directories=True, enable_async_checkpointing=False
+    )
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax narrates every save.
+    with ocp.CheckpointManager((self.out / "checkpoints" / name).absolute(), options=options) as saves:
+      step = saves.latest_step() or 0
+      if step == total:
+        return Outcome(*_restore(saves, None), total)
+      data, (init_key, update_key) = get_data(), jax.random.split(key)
+      length = max(n for n in range(1, _LONGEST_CHUNK + 1) if total % n == 0)
+      logs = tensorboardX.SummaryWriter(str(self.out / "tensorboard" / name), purge_step=step + 1)
+      with progress(name, total, step) as advance, logs:
+        if step:
+          state, history = _restore(saves, jax.eval_shape(stage.init, data, init_key, weights))
+        else:
+          state, history = jax.jit(stage.init)(data, init_key, weights), {}
+        # Leaves that start as one buffer cannot both be donated.
+        state, saved_at = jax.tree.map(lambda x: jnp.array(x, x.dtype), state), time.monotonic()
+        while True:
+          state, chunk = run_chunk(stage, length, data, update_key, jnp.int32(step), state)
+          step, chunk = step + length, jax.device_get(chunk)
+          history = {k: np.append(history.get(k, []), v) for k, v in chunk.items()}
+          for tag, value in self.digest(chunk).items():
+            logs.add_scalar(tag, value, step)
+          recent = self.digest({k: v[-8 * length :] for k, v in history.items()})
+          advance(length, "  ".join(f"{k} {v:.3g}" for k, v in list(recent.items())[:2]))
+          stopping = step == total or time.monotonic() > self.deadline
+          if stopping or time.monotonic() > saved_at + self.checkpoint_seconds:
+            # A finished stage needs only its weights kept, not its replay.
+            _save(saves, step, stage.weights(state) if step == total else state, history)
+            logs.flush()
+            saved_at = time.monotonic()
+          if stopping:
+            return Outcome(jax.device_get(stage.weights(state)), history, step)
+
+
+def _save(saves: ocp.CheckpointManager, step: int, state: Tree, history: History) -> None:
+  whole = isinstance(state, dict)
+  saved = state if whole else {str(i): x for i, x in enumerate(jax.tree.leaves(state)) if x.size}
+  saves.save(step, args=ocp.args.StandardSave(jax.device_get({"state": saved, "history": history})))
+
+
+def _restore(saves: ocp.CheckpointManager, like: Tree) -> tuple[Tree, History]:
+  """The newest checkpoint: a state shaped as `like`, or with None a finished stage's weights."""
+  try:
+    saved = saves.restore(saves.latest_step(), args=ocp.args.StandardRestore())
+  except (OSError, ValueError, KeyError) as error:
+    raise InputError(f"the checkpoint in {saves.directory} is damaged: {error!s:.200}") from error
+  if like is None:
+    return saved["state"], saved["history"]
+  leaves, structure = jax.tree.flatten(like)
+  filled = [saved["state"][str(i)] if x.size else np.zeros(x.shape, x.dtype) for i, x in enumerate(leaves)]
+  return structure.unflatten(filled), saved["history"]

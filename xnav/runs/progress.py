@@ -1,0 +1,44 @@
+"""Progress bars with the time left, or plain lines where there is no terminal."""
+
+import contextlib
+import datetime
+import time
+from collections.abc import Callable, Iterator
+
+import rich.console
+import rich.progress
+
+_LINE_SECONDS = 5.0
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Callable[..., None]]:
+  """Yields `advance(count=1, note="")`. With no `total` it only shows that work goes on."""
+  console = rich.console.Console(stderr=True, markup=False, highlight=False)
+  bar = rich.progress.Progress(
+    rich.progress.TextColumn("{task.description:<22}", markup=False),
+    rich.progress.BarColumn(bar_width=20),
+    rich.progress.TaskProgressColumn(),
+    rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
+    rich.progress.TextColumn("{task.fields[note]}", markup=False),
+    console=console,
+    disable=not console.is_interactive,
+  )
+  job = bar.tasks[bar.add_task(title, total=total, completed=done, note="")]
+  last_line = time.monotonic()
+
+  def advance(count: int = 1, note: str = "") -> None:
+    nonlocal last_line
+    bar.update(job.id, advance=count, note=note)
+    if bar.disable and job.time_remaining and time.monotonic() > last_line + _LINE_SECONDS:
+      last_line, left = time.monotonic(), datetime.timedelta(seconds=round(job.time_remaining))
+      console.print(f"{title}: {job.percentage:.0f}%, {left} left  {note}".strip(), soft_wrap=True)
+
+  if bar.disable:
+    console.print(title, soft_wrap=True)
+    yield advance
+    return
+  with bar:
+    yield advance
+    if total is None:
+      bar.update(job.id, total=1, completed=1)

@@ -1,0 +1,74 @@
+"""Frozen, nested configs whose fields carry their own help and limits."""
+
+import dataclasses
+import difflib
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from xnav.types import InputError
+
+T = TypeVar("T")
+
+
+def setting(
+  default: T,
+  about: str,
+  low: float = 0,
+  high: float = math.inf,
+  choices: tuple[str, ...] = (),
+) -> T:
+  """Declares a config field. Numbers must lie in [low, high], and text among any `choices`."""
+  metadata = {"about": about, "low": low, "high": high, "choices": choices}
+  return dataclasses.field(default=default, metadata=metadata)
+
+
+def walk(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Mapping[str, Any]]]:
+  """Yields the dotted name, value and metadata of every leaf field."""
+  for field in dataclasses.fields(config):
+    value = getattr(config, field.name)
+    if dataclasses.is_dataclass(value):
+      yield from walk(value, f"{prefix}{field.name}.")
+    else:
+      yield prefix + field.name, value, field.metadata
+
+
+def flatten(config: Any) -> dict[str, Any]:
+  return {name: value for name, value, _ in walk(config)}
+
+
+def override(config: T, changes: Mapping[str, Any]) -> T:
+  """Returns `config` with the dotted names in `changes` checked and set."""
+  known = {name: (value, metadata) for name, value, metadata in walk(config)}
+  for name, value in changes.items():
+    if name not in known:
+      raise InputError(f"unknown setting {name!r}{suggest(name, list(known))}")
+    config = _replace(config, name.split("."), _checked(name, value, *known[name]))
+  return config
+
+
+def suggest(word: str, known: list[str]) -> str:
+  """A "did you mean" clause for an error message, or nothing."""
+  close = difflib.get_close_matches(word, known, n=1)
+  return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def _checked(name: str, value: Any, current: Any, metadata: Mapping[str, Any]) -> Any:
+  kind = type(current)
+  if kind is float and type(value) is int:
+    value = float(value)
+  if type(value) is not kind:
+    raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}")
+  low, high, choices = metadata["low"], metadata["high"], metadata["choices"]
+  if kind in (int, float) and not (low <= value <= high and math.isfinite(value)):
+    limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+    raise InputError(f"{name} must be {limits}, not {value}")
+  if choices and value not in choices:
+    raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+  return value
+
+
+def _replace(config: Any, path: list[str], value: Any) -> Any:
+  head, *rest = path
+  inner = _replace(getattr(config, head), rest, value) if rest else value
+  return dataclasses.replace(config, **{head: inner})

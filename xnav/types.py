@@ -1,0 +1,10 @@
+"""Records shared by every layer."""
+
+from typing import Any, TypeAlias
+
+Tree: TypeAlias = Any  # A pytree of arrays: weights, optimiser state.
+Metrics: TypeAlias = dict[str, Any]  # Flat names to scalars.
+
+
+class InputError(ValueError):
+  """Something the user gave us is wrong. The message is one line that names the cause."""

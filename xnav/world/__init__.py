@@ -1,0 +1,1 @@
+"""Scenes, the camera and geodesic distances."""

@@ -1,0 +1,202 @@
+"""An RGB-D pinhole camera that casts rays at boxes, cylinders and the floor."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from xnav import geometry
+from xnav.world.prisms import Prisms
+from xnav.world.scene import Material, Obstacles
+
+_CHUNK = 4  # Obstacles tested in one pass over the image.
+_PALETTE = np.array(  # By `Material`.
+  [
+    [0.55, 0.53, 0.50],
+    [0.88, 0.86, 0.80],
+    [0.60, 0.42, 0.25],
+    [0.30, 0.40, 0.62],
+    [0.58, 0.63, 0.66],
+    [0.76, 0.60, 0.40],
+  ],
+  np.float32,
+)
+_BACKGROUND = 0.1
+Rays = tuple[jax.Array, jax.Array, jax.Array]  # x, y and z of each direction, at unit depth.
+
+
+@dataclasses.dataclass(frozen=True)
+class Camera:
+  """Intrinsics follow OpenCV: the centre of the top left pixel is (0, 0)."""
+
+  width: int
+  height: int
+  fx: float
+  fy: float
+  cx: float
+  cy: float
+  position: tuple[float, float, float]  # m, from the floor under the body's centre.
+  roll: float = 0.0  # rad.
+  pitch: float = 0.0  # rad; positive looks down.
+  yaw: float = 0.0  # rad.
+  near: float = 0.1  # m. Depth outside near to far reads 0.
+  far: float = 5.0
+  noise: float = 0.0015  # Deviation of depth at 1 m; it grows with the square, as in stereo.
+  holes: float = 0.02  # Share of pixels that read 0.
+
+  def resized(self, width: int, height: int) -> "Camera":
+    """The same view in another number of pixels."""
+    x, y = width / self.width, height / self.height
+    cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+    return dataclasses.replace(
+      self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy
+    )
+
+  @functools.cached_property
+  def rays(self) -> np.ndarray:
+    """Body-frame direction `[H, W, 3]` of each pixel, scaled to unit depth."""
+    row, column = np.mgrid[: self.height, : self.width]
+    rays = np.stack([np.ones_like(row), (self.cx - column) / self.fx, (self.cy - row) / self.fy], -1)
+    mount = Rotation.from_euler("xyz", [self.roll, self.pitch, self.yaw]).as_matrix()
+    return (rays @ mount.T).astype(np.float32)
+
+  @property
+  def half_view(self) -> float:
+    """The widest bearing of any pixel from the optical axis, seen from above."""
+    x, y = geometry.rotate(self.rays[..., :2], -self.yaw).T
+    return float(abs(np.arctan2(y, x)).max())
+
+  @property
+  def reach(self) -> float:
+    """How far from the body's centre, in the plane, a pixel can see."""
+    longest = np.linalg.norm(self.rays[..., :2], axis=-1).max()
+    return float(self.far * longest + np.hypot(*self.position[:2]))
+
+
+def render_depth(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> jax.Array:
+  """Exact depth `[H, W]` along the optical axis from a body's `[3]` pose; 0 where out of range."""
+  return _in_range(camera, _cast(camera, _body_frame(camera, obstacles, pose), obstacles)[0])
+
+
+def render(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
+  """Colour `[H, W, 3]` in [0, 1], lit by a lamp on the camera, and depth as `render_depth`."""
+  shapes = _body_frame(camera, obstacles, pose)
+  depth, struck = _cast(camera, shapes, obstacles)
+  depth = _in_range(camera, depth)
+  x, y, z = jnp.moveaxis(depth[..., None] * camera.rays, -1, 0)
+  shape, on_floor = shapes.take(struck), struck < 0
+  on_cap = on_floor | (jnp.minimum(abs(z - shape.top), abs(z - shape.bottom)) < 1e-4)
+  normal_x, normal_y = jax.grad(lambda *point: shape.distance(*point).sum(), (0, 1))(x, y)
+  rays = camera.rays / np.linalg.norm(camera.rays, axis=-1, keepdims=True)
+  facing = jnp.where(on_cap, rays[..., 2], normal_x * rays[..., 0] + normal_y * rays[..., 1])
+  material = jnp.where(on_floor, int(Material.FLOOR), obstacles.material[struck])
+  colour = jnp.asarray(_PALETTE)[material] * (0.45 + 0.55 * jnp.minimum(abs(facing), 1))[..., None]
+  return jnp.where(depth[..., None] > 0, colour, _BACKGROUND), depth
+
+
+def corrupt(camera: Camera, key: jax.Array, depth: jax.Array) -> jax.Array:
+  """Adds the sensor's noise and holes."""
+  # Random bits cost as much as the rays, so one draw serves both: its tail makes the holes.
+  draw = jax.random.uniform(key, depth.shape, depth.dtype)
+  kept = (draw - camera.holes) / max(1 - camera.holes, 1e-6)
+  normal = jnp.sqrt(2.0) * jax.lax.erf_inv(jnp.clip(2 * kept - 1, -0.9999, 0.9999))
+  return jnp.where(kept < 0, 0.0, depth + camera.noise * depth**2 * normal)
+
+
+def _in_range(camera: Camera, depth: jax.Array) -> jax.Array:
+  return jnp.where((depth >= camera.near) & (depth <= camera.far), depth, 0.0)
+
+
+def _body_frame(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> Prisms:
+  """The obstacles with the lens as origin and the body's axes, in which the rays are constant."""
+  lens = geometry.from_frame(pose, jnp.array(camera.position[:2]))
+  shape, height = obstacles.shape, camera.position[2]
+  shifted = shape._replace(
+    x=shape.x - lens[0], y=shape.y - lens[1], bottom=shape.bottom - height, top=shape.top - height
+  )
+  return shifted.placed(jnp.array([0.0, 0.0, -pose[2]]))
+
+
+def _cast(camera: Camera, shapes: Prisms, obstacles: Obstacles) -> tuple[jax.Array, jax.Array]:
+  """Depth of the first hit and the obstacle struck (-1 for the floor), both `[H, W]`."""
+  x, y, z = (axis.ravel() for axis in np.moveaxis(camera.rays, -1, 0))
+  z = np.where(z == 0, 1e-9, z)
+  floor = jnp.asarray(np.where(z < 0, -camera.position[2] / z, np.inf), shapes.x.dtype)
+  hits = floor, jnp.full(floor.shape, -1, jnp.int32)
+  rays = jnp.asarray(x), jnp.asarray(y), jnp.asarray(z)
+  shown, is_round = obstacles.visible & _in_frustum(camera, shapes), shapes.radius > 0
+  hits = _sweep(_through_box, rays, shapes, shown & ~is_round, hits)
+  depth, struck = _sweep(_through_cylinder, rays, shapes, shown & is_round, hits)
+  return depth.reshape(camera.height, camera.width), struck.reshape(camera.height, camera.width)
+
+
+def _in_frustum(camera: Camera, shapes: Prisms) -> jax.Array:
+  """False for shapes wholly outside one face of the viewing pyramid."""
+  corners = camera.rays[[0, 0, -1, -1], [0, -1, -1, 0]].astype(float)
+  inward = np.cross(corners, np.roll(corners, -1, axis=0))
+  axis = Rotation.from_euler("xyz", [camera.roll, camera.pitch, camera.yaw]).apply([1, 0, 0])
+  shown = jnp.ones(shapes.x.shape, bool)
+  for normal, offset in (*((face, 0.0) for face in inward), (-axis, camera.far)):
+    x, y, z = map(float, normal)
+    farthest = (
+      x * shapes.x
+      + y * shapes.y
+      + abs(x * shapes.cos + y * shapes.sin) * shapes.half_x
+      + abs(y * shapes.cos - x * shapes.sin) * shapes.half_y
+      + float(np.hypot(x, y)) * shapes.radius
+      + z * (shapes.top if z > 0 else shapes.bottom)
+    )
+    shown &= farthest + offset >= 0
+  return shown
+
+
+def _sweep(
+  through: Callable[[Rays, Prisms], tuple[jax.Array, jax.Array]],
+  rays: Rays,
+  shapes: Prisms,
+  chosen: jax.Array,
+  hits: tuple[jax.Array, jax.Array],
+) -> tuple[jax.Array, jax.Array]:
+  """Brings `hits` nearer by the chosen shapes. The loop is only as long as they are many."""
+  count = chosen.sum()
+  (listed,) = jnp.nonzero(chosen, size=len(chosen) + _CHUNK)
+
+  def test_chunk(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    first, depth, struck = carry
+    numbers = jax.lax.dynamic_slice(listed, (first,), (_CHUNK,)).astype(jnp.int32)
+    # Without the barrier XLA repeats the look-up for every ray.
+    chunk = jax.lax.optimization_barrier(shapes.take(numbers))
+    for index in range(_CHUNK):
+      shape = chunk.take(index)
+      enter, leave = through(rays, shape)
+      below, above = shape.bottom * (1 / rays[2]), shape.top * (1 / rays[2])
+      enter = jnp.maximum(enter, jnp.minimum(below, above))
+      leave = jnp.minimum(leave, jnp.maximum(below, above))
+      nearer = (enter <= leave) & (leave > 0) & (enter < depth) & (first + index < count)
+      depth, struck = jnp.where(nearer, enter, depth), jnp.where(nearer, numbers[index], struck)
+    return first + _CHUNK, depth, struck
+
+  _, depth, struck = jax.lax.while_loop(lambda c: c[0] < count, test_chunk, (jnp.int32(0), *hits))
+  return depth, struck
+
+
+def _through_box(rays: Rays, box: Prisms) -> tuple[jax.Array, jax.Array]:
+  """Depths at which each ray enters and leaves a footprint."""
+  origin_x, origin_y = box.local(0.0, 0.0)
+  per_x = 1 / (box.cos * rays[0] + box.sin * rays[1] + 1e-20)
+  per_y = 1 / (box.cos * rays[1] - box.sin * rays[0] + 1e-20)
+  mid_x, half_x = -origin_x * per_x, box.half_x * abs(per_x)
+  mid_y, half_y = -origin_y * per_y, box.half_y * abs(per_y)
+  return jnp.maximum(mid_x - half_x, mid_y - half_y), jnp.minimum(mid_x + half_x, mid_y + half_y)
+
+
+def _through_cylinder(rays: Rays, cylinder: Prisms) -> tuple[jax.Array, jax.Array]:
+  per_square = 1 / (rays[0] ** 2 + rays[1] ** 2 + 1e-20)
+  mid = (cylinder.x * rays[0] + cylinder.y * rays[1]) * per_square
+  room = cylinder.radius**2 - (cylinder.x - mid * rays[0]) ** 2 - (cylinder.y - mid * rays[1]) ** 2
+  half = jnp.where(room > 0, jnp.sqrt(jnp.maximum(room, 1e-20) * per_square), -1.0)
+  return mid - half, mid + half
