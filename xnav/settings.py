@@ -47,6 +47,12 @@ def override(config: T, changes: Mapping[str, Any]) -> T:
   return config
 
 
+def choose(presets: Mapping[str, T], name: str) -> T:
+  if name not in presets:
+    raise InputError(f"preset must be one of {', '.join(presets)}, not {name!r}")
+  return presets[name]
+
+
 def suggest(word: str, known: list[str]) -> str:
   """A "did you mean" clause for an error message, or nothing."""
   close = difflib.get_close_matches(word, known, n=1)

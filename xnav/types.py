@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 Tree: TypeAlias = Any  # A pytree of arrays: weights, optimiser state.
 Metrics: TypeAlias = dict[str, Any]  # Flat names to scalars.
+MAX_SEED = 2**31 - 1
 
 
 class InputError(ValueError):

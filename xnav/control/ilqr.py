@@ -53,7 +53,9 @@ def solve(tracker: Tracker, start: jax.Array, reference: jax.Array) -> Solution:
   def improve(trajectory: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
     gains = _backward(tracker, trajectory, targets)
     sizes = jnp.array(_STEP_SIZES, start.dtype)
-    trials, costs = jax.vmap(lambda a: _forward(tracker, start, trajectory, targets, gains, a))(sizes)
+    trials, costs = jax.vmap(lambda a: _forward(tracker, start, trajectory, targets, gains, a))(
+      sizes
+    )
     best = jnp.argmin(costs)
     return trials[best], costs[best]
 

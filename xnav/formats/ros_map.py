@@ -57,7 +57,9 @@ def read_map(path: Path) -> OccupancyMap:
     except ValueError:
       parsed = math.nan
     if not low <= parsed <= high:
-      raise InputError(f"{path}: {key} must be a number from {low:g} to {high:g}, not {value!r:.40}")
+      raise InputError(
+        f"{path}: {key} must be a number from {low:g} to {high:g}, not {value!r:.40}"
+      )
     return parsed
 
   resolution = number("resolution", text("resolution"), 0.001, 10)
@@ -75,8 +77,12 @@ def read_map(path: Path) -> OccupancyMap:
 
   levels, white, opaque = _read_image(path, path.parent / Path(text("image")).expanduser())
   if (area := levels.size * resolution**2) > MAX_AREA:
-    raise InputError(f"{path}: it covers {area:,.0f} m², and the limit is {MAX_AREA:,}; check resolution")
-  table = _cell_values(np.arange(white + 1) / white, mode, _SWITCHES[text("negate").lower()], free, occupied)
+    raise InputError(
+      f"{path}: it covers {area:,.0f} m², and the limit is {MAX_AREA:,}; check resolution"
+    )
+  table = _cell_values(
+    np.arange(white + 1) / white, mode, _SWITCHES[text("negate").lower()], free, occupied
+  )
   cells = np.where(opaque | (mode == "raw"), table[levels], np.int8(UNKNOWN))
   return OccupancyMap(np.ascontiguousarray(cells[::-1].T), resolution, (x, y, yaw))
 
@@ -122,13 +128,23 @@ def _read_image(map_path: Path, path: Path) -> tuple[np.ndarray, int, np.ndarray
   except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
     reason = getattr(error, "strerror", None) or error
     raise InputError(f"{map_path}: cannot read its image {path}: {reason}") from error
-  return pixels[..., 0].astype(np.uint16) + pixels[..., 1] + pixels[..., 2], 765, pixels[..., 3] == 255
+  return (
+    pixels[..., 0].astype(np.uint16) + pixels[..., 1] + pixels[..., 2],
+    765,
+    pixels[..., 3] == 255,
+  )
 
 
-def _cell_values(shade: np.ndarray, mode: str, negate: bool, free: float, occupied: float) -> np.ndarray:
+def _cell_values(
+  shade: np.ndarray, mode: str, negate: bool, free: float, occupied: float
+) -> np.ndarray:
   if mode == "raw":
     value = np.rint(255 * shade)
     return np.where(value <= OCCUPIED, value, UNKNOWN).astype(np.int8)
   darkness = shade if negate else 1 - shade
-  between = np.rint(100 * (darkness - free) / max(occupied - free, 1e-9)) if mode == "scale" else UNKNOWN
-  return np.select([darkness > occupied, darkness < free], [OCCUPIED, FREE], between).astype(np.int8)
+  between = (
+    np.rint(100 * (darkness - free) / max(occupied - free, 1e-9)) if mode == "scale" else UNKNOWN
+  )
+  return np.select([darkness > occupied, darkness < free], [OCCUPIED, FREE], between).astype(
+    np.int8
+  )

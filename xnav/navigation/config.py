@@ -10,9 +10,7 @@ from xnav.navigation.posttraining import PosttrainingConfig
 from xnav.navigation.pretraining import PretrainingConfig
 from xnav.robots.physics import ENGINES
 from xnav.settings import override, setting
-from xnav.types import InputError
-
-MAX_SEED = 2**31 - 1
+from xnav.types import MAX_SEED, InputError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +18,11 @@ class Config:
   seed: int = setting(0, "Seed of the scenes, the weights and every random draw.", high=MAX_SEED)
   robot: str = setting("dingo", "The robot to train.")
   physics: str = setting("reduced", "The engine to train on.", choices=ENGINES)
-  scenes: int = setting(600, "Training scenes made by each generator.", low=1, high=10_000)
-  goals: int = setting(9600, "Goals shared among all scenes; each takes 74 kB.", low=1, high=50_000)
+  layouts: int = setting(1000, "Training scenes made by each generator.", low=1, high=10_000)
+  goals: int = setting(
+    12_000, "Goals shared among all scenes; each takes 74 kB.", low=1, high=50_000
+  )
+  episodes: int = setting(60, "Test episodes for each scene or generator.", low=1, high=100_000)
   policy: PolicyConfig = PolicyConfig()
   pretraining: PretrainingConfig = PretrainingConfig()
   posttraining: PosttrainingConfig = PosttrainingConfig()
@@ -32,12 +33,71 @@ class Config:
   def check(self) -> None:
     """Refuses settings that are fine alone but not together."""
     self.policy.check()
-    group = self.posttraining.fresh_candidates or self.exploration.samples + self.exploration.perturbed
+    group = (
+      self.posttraining.fresh_candidates or self.exploration.samples + self.exploration.perturbed
+    )
     if self.gqrm.top_k > group:
       raise InputError(f"gqrm.top_k is {self.gqrm.top_k}, but a state has only {group} candidates")
 
 
+_QUICK = {"layouts": 300, "goals": 3600, "pretraining.steps": 600, "posttraining.steps": 700}
+_PAPER = {
+  "policy.network.width": 384,
+  "policy.network.layers": 16,
+  "policy.network.heads": 8,
+  "policy.network.hidden": 1536,
+  "policy.network.waypoints_per_token": 1,
+  "policy.network.scene_tokens": 128,
+  "policy.network.predicts": "noise",
+  "policy.network.probes": False,
+  "policy.driving.plan_seconds": 3.0,
+  "policy.driving.timing": "constant",
+  "policy.driving.reverse_cut": True,
+  "policy.tuned_steps": 6,
+  "pretraining.batch": 2048,
+  "pretraining.rate": 1e-4,
+  "pretraining.final_rate": 5e-5,
+  "pretraining.wander": 0.0,
+  "pretraining.safety_weight": 0.2,
+  # 24,000 simulator steps are 800 plans; a round of 8 updates follows every 2.5 of them.
+  "posttraining.steps": 800,
+  "posttraining.robots": 448,
+  "posttraining.replay": 250,
+  "posttraining.warmup_steps": 100,
+  "posttraining.critic_only_updates": 100,
+  "posttraining.updates": 3,
+  "posttraining.batch": 1344,
+  "posttraining.discount": 0.99,
+  "posttraining.target_rate": 0.0025,
+  "posttraining.critic_rate": 2e-5,
+  "posttraining.actor_rate": 2e-5,
+  "posttraining.final_rate_share": 0.88,  # Where the published 10,000-step decay has got to.
+  "posttraining.noise_levels": 6,
+  "posttraining.fresh_candidates": 64,
+  "posttraining.train_encoders": False,
+  "posttraining.mirror": False,
+  "exploration.samples": 8,
+  "exploration.no_goal_samples": 8,
+  "exploration.perturbed": 8,
+  "exploration.random_choice": 0.5,
+  "exploration.best_of_all": False,
+  "exploration.perturbation.straight": 0.25,
+  "exploration.perturbation.flip": 0.25,
+  "exploration.perturbation.rotation": 0.0,
+  "exploration.perturbation.keep": 0.2,
+  "exploration.perturbation.reverse_cap": 1.0,
+  "exploration.perturbation.turn_limit": True,
+  "exploration.reward.kind": "published",
+  "gqrm.top_k": 5,
+}
 PRESETS = {
-  "quick": override(Config(), {"scenes": 200, "goals": 3200}),
+  "quick": override(Config(), _QUICK),
   "default": Config(),
+  "paper": override(Config(), _PAPER),
+}
+# The full rates would first undo much of a policy that is already post-trained.
+FINE_TUNING = {
+  "posttraining.critic_rate": 1e-4,
+  "posttraining.actor_rate": 5e-5,
+  "posttraining.critic_only_updates": 0,
 }

@@ -1,5 +1,7 @@
 """The bank of goals, geodesic fields and starts from which training episodes are drawn."""
 
+import collections
+import itertools
 from collections.abc import Sequence
 
 import jax
@@ -50,18 +52,19 @@ class Courses:
 
 
 def build_courses(task: Task, scenes: Sequence[Scene], count: int, seed: int) -> Courses:
-  """`count` courses, shared evenly among the scenes."""
+  """`count` courses, dealt to the scenes in turn. A scene listed twice gets twice as many."""
+  shares = collections.Counter(itertools.islice(itertools.cycle(scenes), count))
   rng = np.random.default_rng(seed)
   fields = np.empty((count, _SIDE, _SIDE), np.uint16)
   rows = []
-  for number, scene in enumerate(scenes):
+  for number, scene in enumerate(shares):
     maker = _CourseMaker(Routes(scene, task.robot))
-    for _ in range(number, count, len(scenes)):
+    for _ in range(shares[scene]):
       *row, fields[len(rows)] = maker.make(rng)
       rows.append((number, *row))
   numbers, *points = map(np.array, zip(*rows, strict=True))
   return Courses(
-    build_atlas(scenes, task.camera.reach),
+    build_atlas(list(shares), task.camera.reach),
     jnp.asarray(numbers, jnp.int32),
     *(jnp.asarray(column, jnp.float32) for column in points),
     jnp.asarray(fields),
@@ -85,7 +88,9 @@ class _CourseMaker:
       if len(cells) >= _STARTS:
         break
     else:
-      raise InputError(f"{routes.scene.name} is too small to train in: no route is {_LENGTHS[0]} m long")
+      raise InputError(
+        f"{routes.scene.name} is too small to train in: no route is {_LENGTHS[0]} m long"
+      )
     cells = cells[rng.integers(len(cells), size=2 * _STARTS)] + corner(window)
     # Blocked starts come first, so most episodes are hard.
     starts = cells[np.argsort(~routes.is_blocked(cells, goal), kind="stable")]

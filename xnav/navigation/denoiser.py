@@ -86,7 +86,9 @@ class Denoiser(nn.Module):
     memories = jax.tree.map(lambda steps, rest: jnp.vstack([steps[step], rest]), *context)
     return self.action_head(self.trunk(memories, noisy, 0.0, causal=True)).reshape(noisy.shape)
 
-  def safety(self, context: Context, actions: jax.Array, offset: jax.Array | float = 0.0) -> jax.Array:
+  def safety(
+    self, context: Context, actions: jax.Array, offset: jax.Array | float = 0.0
+  ) -> jax.Array:
     """The pre-trained critic's score `[C]`. It does not see the goal."""
     scene = jax.tree.map(lambda tokens: tokens[GOAL_SLOTS:], context.tokens)
     return self.safety_head(self.trunk(scene, actions, offset, causal=False).mean(1))[:, 0]

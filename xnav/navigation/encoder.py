@@ -49,7 +49,9 @@ class GeometricEncoder(nn.Module):
     sectors += nn.Dense(self.channels)(aims)
     for spacing in (1, 3):
       sectors += nn.relu(self._convolve(sectors, spacing))
-    summary = jnp.concatenate([jnp.stack(describe_goal(*goal)), jnp.tanh(goal / 2), observation.motion])
+    summary = jnp.concatenate(
+      [jnp.stack(describe_goal(*goal)), jnp.tanh(goal / 2), observation.motion]
+    )
     return Encoded(self._tokens(sectors, 2 * summary, GOAL_SLOTS, 2 * self.width), scene, sectors)
 
   def _convolve(self, sectors: jax.Array, spacing: int) -> jax.Array:

@@ -17,7 +17,7 @@ from xnav.navigation.suite import Trial, whole_scene_gaps
 from xnav.navigation.task import TIME_LIMIT, Episode, Task, Trace
 from xnav.robots.bodies import CONTROL_DT
 from xnav.settings import setting
-from xnav.types import Metrics, Tree
+from xnav.types import InputError, Metrics, Tree
 from xnav.world.atlas import Atlas, build_atlas
 
 _SLOTS = 32  # Robots simulated at once. A slot takes the next trial as soon as its own ends.
@@ -26,7 +26,6 @@ _Z95 = float(scipy.special.ndtri(0.975))
 
 @dataclasses.dataclass(frozen=True)
 class EvaluationConfig:
-  scenes: int = setting(10, "Test scenes made by each generator.", low=1, high=10_000)
   min_length: float = setting(5.0, "Shortest route, in metres, of a sampled episode.")
   max_length: float = setting(20.0, "Longest route of a sampled episode.", low=1, high=60)
   candidates: int = setting(8, "Paths that the critic chooses among.", low=1, high=1024)
@@ -35,6 +34,14 @@ class EvaluationConfig:
     "Where candidates come from; the others are baselines.",
     choices=("denoiser", "random", "straight"),
   )
+
+  @property
+  def lengths(self) -> tuple[float, float]:
+    if self.min_length >= self.max_length:
+      raise InputError(
+        f"min_length {self.min_length:g} must be below max_length {self.max_length:g}"
+      )
+    return self.min_length, self.max_length
 
 
 class Moment(NamedTuple):
@@ -100,7 +107,9 @@ def drive_trials(
   moments: list[list[Moment]] = [[] for _ in trials]
   results: dict[int, Result] = {}
   episodes = _begin(task, *(column[:slots] for column in setups))
-  think = functools.partial(_think, planner, task, config.candidates, config.source, weights, atlas, seed)
+  think = functools.partial(
+    _think, planner, task, config.candidates, config.source, weights, atlas, seed
+  )
   while len(results) < len(trials):
     setup = tuple(column[playing] for column in setups)
     episodes, commands, moment = think(playing, plans, setup, episodes)
@@ -117,7 +126,9 @@ def drive_trials(
         traces[number].append(_row(trace, slot))
       late = plans[slot] * task.config.plan_steps * CONTROL_DT >= TIME_LIMIT
       if failed[slot] or late or trace.arrived[slot].any():
-        results[number] = _conclude(task, trials[number], traces[number], failed[slot], moments[number])
+        results[number] = _conclude(
+          task, trials[number], traces[number], failed[slot], moments[number]
+        )
         on_result()
         plans[slot] = 0
         if waiting < len(trials):
@@ -131,7 +142,10 @@ def summarise(results: Sequence[Result]) -> Metrics:
   metrics: Metrics = {"episodes": count}
   successes = [result for result in results if result.success]
   untouched = [result for result in successes if not result.contacts]
-  for name, rate in (("success", len(successes) / count), ("contact_free_success", len(untouched) / count)):
+  for name, rate in (
+    ("success", len(successes) / count),
+    ("contact_free_success", len(untouched) / count),
+  ):
     shrink = 1 + _Z95**2 / count
     half = _Z95 * math.sqrt(rate * (1 - rate) / count + (_Z95 / count) ** 2 / 4) / shrink
     metrics |= _interval(name, rate, (rate + _Z95**2 / count / 2) / shrink, half)
@@ -179,7 +193,9 @@ def _think(
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
-def _drive(task: Task, atlas: Atlas, episodes: Episode, commands: jax.Array) -> tuple[Episode, Trace]:
+def _drive(
+  task: Task, atlas: Atlas, episodes: Episode, commands: jax.Array
+) -> tuple[Episode, Trace]:
   return jax.vmap(task.drive, (None, 0, 0))(atlas, episodes, commands)
 
 
@@ -197,4 +213,6 @@ def _conclude(
   end = arrived.argmax() + 1 if arrived.any() else len(poses)
   gaps = whole_scene_gaps(trial.scene, task.robot, poses[:end])
   touching, penetration = touching[:end] | (gaps < 0), max(0.0, -float(gaps.min()))
-  return Result(trial, bool(arrived.any()), poses[:end], touching, penetration, bool(diverged), moments)
+  return Result(
+    trial, bool(arrived.any()), poses[:end], touching, penetration, bool(diverged), moments
+  )

@@ -112,13 +112,23 @@ class Exploration:
     # Squeezing through a gap that the field counts as closed would otherwise pay for a detour.
     most = 3 * task.robot.max_speed * task.config.plan_seconds
     ledger, outcome = rewards.settle(
-      config.reward, explorer.ledger, start, episode.goal, trace, jnp.clip(before - after, -most, most)
+      config.reward,
+      explorer.ledger,
+      start,
+      episode.goal,
+      trace,
+      jnp.clip(before - after, -most, most),
     )
 
     failed = episode.body.failed | ~jnp.isfinite(outcome.reward)
     reward = jnp.where(failed, 0.0, outcome.reward)
     transition = Transition(
-      observation, action, group.actions[greedy], reward, outcome.terminated, ~(failed | outcome.truncated)
+      observation,
+      action,
+      group.actions[greedy],
+      reward,
+      outcome.terminated,
+      ~(failed | outcome.truncated),
     )
     over = outcome.terminated | outcome.truncated | failed
     fresh = self.begin(courses, reset_key, explorer.number + 1)
@@ -133,7 +143,9 @@ class Exploration:
     }
     return explorer, transition, group, tally
 
-  def _choose(self, key: jax.Array, values: jax.Array, warm: jax.Array) -> tuple[jax.Array, jax.Array]:
+  def _choose(
+    self, key: jax.Array, values: jax.Array, warm: jax.Array
+  ) -> tuple[jax.Array, jax.Array]:
     """The policy's own choice of candidate, and the exploring one."""
     config = self.config
     coin_key, pick_key = jax.random.split(key)

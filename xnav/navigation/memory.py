@@ -142,7 +142,9 @@ def _coverage(memory: Memory, camera: Camera, pose: jax.Array) -> tuple[jax.Arra
   cells = jnp.stack([radii * jnp.cos(angles), radii * jnp.sin(angles)], axis=-1).reshape(-1, 2)
   cell_x, cell_y = geometry.from_frame(pose, cells).T
   x, y, yaw = memory.poses.T[..., None]
-  cell_x, cell_y, cos, sin = jax.lax.optimization_barrier((cell_x, cell_y, jnp.cos(yaw), jnp.sin(yaw)))
+  cell_x, cell_y, cos, sin = jax.lax.optimization_barrier(
+    (cell_x, cell_y, jnp.cos(yaw), jnp.sin(yaw))
+  )
   ahead, left = cos * (cell_x - x) + sin * (cell_y - y), cos * (cell_y - y) - sin * (cell_x - x)
   sizes = jnp.tile(0.7 + 0.1 * radii, SECTORS)
   driven = jnp.maximum(1 - (ahead**2 + left**2) / sizes**2, 0.0).sum(0)

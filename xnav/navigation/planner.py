@@ -33,7 +33,9 @@ class PolicyConfig:
     if paths.WAYPOINTS % network.waypoints_per_token:
       raise InputError(f"waypoints_per_token must divide 24, not be {network.waypoints_per_token}")
     if network.width % (2 * network.heads):
-      raise InputError(f"width {network.width} must be a multiple of twice the {network.heads} heads")
+      raise InputError(
+        f"width {network.width} must be a multiple of twice the {network.heads} heads"
+      )
 
 
 class Plan(NamedTuple):
@@ -80,11 +82,18 @@ class Planner:
   ) -> jax.Array:
     return self.actor.apply({"params": actor}, context, observation, actions, method="safety")  # type: ignore[return-value]
 
-  def twin_values(self, critic: Tree, observation: memory.Observation, actions: jax.Array) -> jax.Array:
+  def twin_values(
+    self, critic: Tree, observation: memory.Observation, actions: jax.Array
+  ) -> jax.Array:
     return self.critic.apply({"params": critic}, observation, actions)  # type: ignore[return-value]
 
   def sample(
-    self, weights: Tree, key: jax.Array, observation: memory.Observation, count: int, goal: bool = True
+    self,
+    weights: Tree,
+    key: jax.Array,
+    observation: memory.Observation,
+    count: int,
+    goal: bool = True,
   ) -> jax.Array:
     """Smoothed paths `[count, 24, 2]` from the goal branch, or from the frozen no-goal branch."""
     start_key, step_key = jax.random.split(key)
@@ -100,7 +109,9 @@ class Planner:
       sampled = jax.vmap(paths.reverse_cut)(sampled)
     return jax.vmap(paths.smooth)(sampled)
 
-  def score(self, weights: Tree, observation: memory.Observation, candidates: jax.Array) -> jax.Array:
+  def score(
+    self, weights: Tree, observation: memory.Observation, candidates: jax.Array
+  ) -> jax.Array:
     """Values `[C]` of paths: the lesser Q once post-trained, and until then the safety score."""
     actions = jax.vmap(paths.to_action)(candidates)
     if "critic" in weights:

@@ -62,4 +62,6 @@ def load(name: str | Path, robot: str | None = None) -> Policy:
     return planner.branch(key, planner.init(key)) if len(stored.weights) > 1 else planner.init(key)
 
   stored.check_shapes(jax.eval_shape(fresh, jax.random.key(0)))
-  return Policy(planner, jax.tree.map(lambda x: x.astype(np.float32), stored.weights), stored.sha256)
+  return Policy(
+    planner, jax.tree.map(lambda x: x.astype(np.float32), stored.weights), stored.sha256
+  )

@@ -23,7 +23,7 @@ _RECENT = 8  # Plans of each robot whose candidates are kept for the actor.
 
 @dataclasses.dataclass(frozen=True)
 class PosttrainingConfig:
-  steps: int = setting(1000, "Plans that each robot makes.")
+  steps: int = setting(3500, "Plans that each robot makes.")
   robots: int = setting(256, "Robots that explore side by side.", low=1)
   replay: int = setting(200, "Plans of each robot that are kept.", low=2)
   warmup_steps: int = setting(8, "Plans before the first update.", low=1)
@@ -32,7 +32,9 @@ class PosttrainingConfig:
   actor_every: int = setting(2, "The actor learns on one in so many updates.", low=1)
   batch: int = setting(128, "States in an update.", low=2)
   discount: float = setting(0.92, "Discount for each plan.", high=1)
-  target_rate: float = setting(0.02, "Share by which the target critic follows in an update.", high=1)
+  target_rate: float = setting(
+    0.02, "Share by which the target critic follows in an update.", high=1
+  )
   critic_rate: float = setting(1e-3, "The critic's learning rate at the start.")
   actor_rate: float = setting(5e-4, "The actor's learning rate at the start.")
   final_rate_share: float = setting(0.05, "Share of the learning rates left at the end.", high=1)
@@ -92,23 +94,30 @@ class Posttraining:
     """One plan for every robot, then the updates."""
     config = self.config
     explore_key, learn_key = jax.random.split(key)
-    warm = state.learning.updates > config.critic_only_updates // 2
+    warm = state.learning.updates >= config.critic_only_updates // 2
     explorers, transition, group, tally = self._explore(
       courses, self.weights(state), warm, explore_key, state.explorers
     )
     state = state.replace(
-      explorers=explorers, transitions=state.transitions.add(transition), groups=state.groups.add(group)
+      explorers=explorers,
+      transitions=state.transitions.add(transition),
+      groups=state.groups.add(group),
     )
 
     def learn(index: jax.Array, carry: tuple[Learning, Metrics]) -> tuple[Learning, Metrics]:
-      learning, metrics = self._learn(state.replace(learning=carry[0]), jax.random.fold_in(learn_key, index))
+      learning, metrics = self._learn(
+        state.replace(learning=carry[0]), jax.random.fold_in(learn_key, index)
+      )
       return learning, jax.tree.map(lambda total, x: total + x / config.updates, carry[1], metrics)
 
     count = jnp.where(state.transitions.added > config.warmup_steps, config.updates, 0)
     nothing = dict.fromkeys(("critic_loss", "value", "actor_loss"), jnp.float32(0))
     learning, metrics = jax.lax.fori_loop(0, count, learn, (state.learning, nothing))
     metrics |= {name: x.sum() for name, x in tally.items()}
-    metrics |= {"reward": tally["reward"].mean(), "temperature": jnp.exp(learning.log_temperature.weights)}
+    metrics |= {
+      "reward": tally["reward"].mean(),
+      "temperature": jnp.exp(learning.log_temperature.weights),
+    }
     return state.replace(learning=learning), metrics
 
   def weights(self, state: PosttrainingState) -> Tree:
@@ -123,7 +132,9 @@ class Posttraining:
 
   def _optimiser(self, role: str) -> optax.GradientTransformation:
     config = self.config
-    rate, every = (config.actor_rate, config.actor_every) if role == "actor" else (config.critic_rate, 1)
+    rate, every = (
+      (config.actor_rate, config.actor_every) if role == "actor" else (config.critic_rate, 1)
+    )
     count = config.steps * config.updates // every
     schedule = optax.linear_schedule(rate, rate * config.final_rate_share, count)
     return learners.adam(schedule, max_norm=5.0, epsilon=2e-5)
@@ -143,7 +154,9 @@ class Posttraining:
       lambda: self._fit_actor(state, actor_key),
       lambda: (learning.actor, {"actor_loss": jnp.float32(0)}),
     )
-    cooled, _ = learning.log_temperature.descend(self._thermostat, lambda x: (gqrm.temperature_loss(x), {}))
+    cooled, _ = learning.log_temperature.descend(
+      self._thermostat, lambda x: (gqrm.temperature_loss(x), {})
+    )
     cooling = (beyond > 0) & (beyond % self.gqrm.temperature_every == 0)
     learning = Learning(
       actor=actor,
@@ -194,9 +207,13 @@ class Posttraining:
       actions = group.actions[kept].astype(jnp.float32)
       noise = jax.random.normal(noise_key, actions.shape)
       # Evenly spread over the tuned steps, so that as many levels as steps give each one once.
-      spread = (jnp.arange(config.noise_levels) + jax.random.uniform(step_key)) / config.noise_levels
+      spread = (
+        jnp.arange(config.noise_levels) + jax.random.uniform(step_key)
+      ) / config.noise_levels
       steps = (spread * planner.config.tuned_steps).astype(jnp.int32)
-      at_step = functools.partial(diffusion.loss, network, planner.config.network.predicts, actions, noise)
+      at_step = functools.partial(
+        diffusion.loss, network, planner.config.network.predicts, actions, noise
+      )
       return jax.vmap(at_step)(steps).sum(0)
 
     def loss(actor: Tree) -> tuple[jax.Array, Metrics]:
@@ -215,7 +232,9 @@ class Posttraining:
     if not config.fresh_candidates:
       return batch
     count, weights = config.fresh_candidates, self.weights(state)
-    propose = jax.vmap(lambda *args: self.exploration.propose(weights, *args, (count, count, count)))
+    propose = jax.vmap(
+      lambda *args: self.exploration.propose(weights, *args, (count, count, count))
+    )
     groups = propose(jax.random.split(propose_key, config.batch), batch.observation)
     return groups.replace(actions=groups.actions[:, count:], values=groups.values[:, count:])
 

@@ -23,7 +23,7 @@ _LONGEST_EPISODE = 60.0  # s.
 
 @dataclasses.dataclass(frozen=True)
 class PretrainingConfig:
-  steps: int = setting(300, "Plans that each robot makes.")
+  steps: int = setting(1200, "Plans that each robot makes.")
   robots: int = setting(256, "Robots that gather demonstrations side by side.", low=1)
   updates: int = setting(8, "Gradient steps after each plan.", low=1)
   batch: int = setting(128, "States in a gradient step.", low=1)
@@ -117,8 +117,12 @@ class Pretraining:
     path = expert.expert_path(courses, pupil.course, episode.pose)
     angle = jax.random.uniform(contrast_key, minval=-jnp.pi / 3, maxval=jnp.pi / 3)
     pair = jnp.stack([path, geometry.rotate(path, angle)])
-    safety = jax.vmap(lambda p: expert.safety_label(courses.atlas, self.task.robot, episode, p))(pair)
-    shown = Demonstration(observation, jax.vmap(paths.to_action)(pair), safety, ~episode.body.failed)
+    safety = jax.vmap(lambda p: expert.safety_label(courses.atlas, self.task.robot, episode, p))(
+      pair
+    )
+    shown = Demonstration(
+      observation, jax.vmap(paths.to_action)(pair), safety, ~episode.body.failed
+    )
 
     # Driving a little off the expert's path shows the pupil how to come back to it.
     driven = geometry.rotate(path, self.config.wander * jax.random.normal(wander_key))
@@ -126,7 +130,11 @@ class Pretraining:
     late = (pupil.plans + 1) * self.task.config.plan_seconds > _LONGEST_EPISODE
     over = trace.arrived.any() | trace.touching.all() | late | episode.body.failed
     onward = Pupil(pupil.course, episode, pupil.plans + 1)
-    return geometry.select(over, self._begin(courses, reset_key), onward), shown, episode.body.failed
+    return (
+      geometry.select(over, self._begin(courses, reset_key), onward),
+      shown,
+      episode.body.failed,
+    )
 
   def _loss(self, actor: Tree, key: jax.Array, shown: Demonstration) -> tuple[jax.Array, Metrics]:
     mirror_key, noise_key, step_key = jax.random.split(key, 3)

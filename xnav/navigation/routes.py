@@ -71,30 +71,37 @@ class Routes:
       limit *= 3
 
   def sample(
-    self, rng: np.random.Generator, count: int, shortest: float, longest: float
+    self,
+    rng: np.random.Generator,
+    count: int,
+    shortest: float,
+    longest: float,
+    anchor: np.ndarray | None = None,
   ) -> np.ndarray:
     """Hard episodes `[count, 5]`: start x and y, goal x and y, start yaw.
 
     In each, the robot has room to turn all along some route whose length is in range, and an
     obstacle lies across the straight line. A scene too small or too bare for that gives the best
-    of what it has.
+    of what it has. With an `anchor`, every goal is the roomy cell nearest to that point.
     """
     found: list[tuple[tuple[bool, bool, float], np.ndarray]] = []
     for _ in range(10 * count + 20):
-      found.append(self._propose(rng, shortest, longest))
+      goal = self.random_cell(rng) if anchor is None else self._nearest_roomy(anchor)
+      found.append(self._propose(rng, goal, shortest, longest))
       if sum(in_range and blocked for (in_range, blocked, _), _ in found) == count:
         break
     found.sort(key=lambda entry: entry[0], reverse=True)
     return np.array([row for _, row in found[:count]])
 
   def _propose(
-    self, rng: np.random.Generator, shortest: float, longest: float
+    self, rng: np.random.Generator, goal: np.ndarray, shortest: float, longest: float
   ) -> tuple[tuple[bool, bool, float], np.ndarray]:
     """One episode, and its merits: in range, blocked, and else how long it is."""
-    goal = self.random_cell(rng)
     window = self.window(goal, int(2 * longest / CELL) + 2)
     passable = self.clearance[window] >= self.robot.turning_radius
-    graph = self._roomy_graph if passable.shape == self.clearance.shape else Geodesics(passable, reach=2)
+    graph = (
+      self._roomy_graph if passable.shape == self.clearance.shape else Geodesics(passable, reach=2)
+    )
     lengths = graph.field(tuple(goal - corner(window)), longest / CELL) * CELL
     lengths[~self.roomy[window] | np.isinf(lengths)] = -1
     cells = np.argwhere(lengths >= min(shortest, lengths.max())) + corner(window)
@@ -113,6 +120,9 @@ class Routes:
   @functools.cached_property
   def _roomy_graph(self) -> Geodesics:
     return Geodesics(self.clearance >= self.robot.turning_radius, reach=2)
+
+  def _nearest_roomy(self, point: np.ndarray) -> np.ndarray:
+    return self._roomy_cells[np.hypot(*(centre(self._roomy_cells) - point).T).argmin()]
 
   def _nearest_passable(self, point: np.ndarray) -> np.ndarray | None:
     """The nearest cell that the robot fits in, if one is within three cells."""

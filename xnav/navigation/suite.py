@@ -25,34 +25,72 @@ class Trial:
 def sample_trials(
   scenes: Sequence[Scene], robot: Robot, count: int, lengths: tuple[float, float], seed: int
 ) -> list[Trial]:
-  """`count` hard episodes in each scene."""
+  """`count` hard episodes, shared evenly among the scenes."""
   trials = []
   for number, scene in enumerate(scenes):
     routes = Routes(scene, robot)
-    for row in routes.sample(np.random.default_rng([seed, number]), count, *lengths):
-      trials.append(Trial(scene, row[[0, 1, 4]], row[2:4], routes.shortest_length(row[:2], row[2:4])))
+    share = len(range(number, count, len(scenes)))
+    for row in routes.sample(np.random.default_rng([seed, number]), share, *lengths):
+      trials.append(
+        Trial(scene, row[[0, 1, 4]], row[2:4], routes.shortest_length(row[:2], row[2:4]))
+      )
   return trials
+
+
+def complete_trial(
+  routes: Routes,
+  start: np.ndarray | None,
+  goal: np.ndarray | None,
+  lengths: tuple[float, float],
+  seed: int,
+) -> Trial:
+  """As `make_trial`, but a missing start or goal is sampled."""
+  scene = routes.scene
+  if start is None or goal is None:
+    name, given = ("start", start) if goal is None else ("goal", goal)
+    anchor = None if given is None else _place(routes, name, given, "")[:2]
+    (row,) = routes.sample(np.random.default_rng([seed, 0]), 1, *lengths, anchor=anchor)
+    far_end = scene.from_local(row[[0, 1, 4]])
+    if start is None:
+      start, goal = far_end, scene.from_local(row[2:4]) if goal is None else goal
+    else:
+      goal = far_end[:2]
+  return make_trial(routes, start, goal)
 
 
 def make_trial(routes: Routes, start: np.ndarray, goal: np.ndarray, label: str = "") -> Trial:
   """Checks a user's `[3]` start and `[2]` goal, given in the scene's own frame."""
   scene, robot = routes.scene, routes.robot
-  local_start, local_goal = scene.to_local(start), scene.to_local(goal)
-  shown_start, shown_goal = (f"({point[0]:g}, {point[1]:g})" for point in (start, goal))
-  for name, point in ((f"start {shown_start}", local_start), (f"goal {shown_goal}", local_goal)):
-    if not ((point[:2] >= 0) & (point[:2] < scene.size)).all():
-      raise InputError(f"{label}the {name} is outside {scene.name}")
-    if not scene.is_free(point[:2], robot.height):
-      raise InputError(f"{label}the {name} is inside a wall or other obstacle of {scene.name}")
-  if whole_scene_gaps(scene, robot, local_start[None])[0] < 0:
-    raise InputError(f"{label}at the start {shown_start}, {robot.name} overlaps a wall of {scene.name}")
+  local_start, local_goal = (
+    _place(routes, "start", start, label),
+    _place(routes, "goal", goal, label),
+  )
   length = routes.shortest_length(local_start[:2], local_goal)
   if np.isinf(length):
     raise InputError(
-      f"{label}the goal {shown_goal} is unreachable from {shown_start} in {scene.name}: "
+      f"{label}the goal {_shown(goal)} is unreachable from {_shown(start)} in {scene.name}: "
       f"no route is {2 * robot.half_width:g} m wide"
     )
   return Trial(scene, local_start, local_goal, length)
+
+
+def _place(routes: Routes, name: str, point: np.ndarray, label: str) -> np.ndarray:
+  """A user's point or pose in the local frame, if it lies in free space."""
+  scene, robot, local = routes.scene, routes.robot, routes.scene.to_local(point)
+  subject = f"{label}the {name} {_shown(point)}"
+  if not ((local[:2] >= 0) & (local[:2] < scene.size)).all():
+    raise InputError(f"{subject} is outside {scene.name}")
+  if not scene.is_free(local[:2], robot.height):
+    raise InputError(f"{subject} is inside a wall or other obstacle of {scene.name}")
+  if len(local) == 3 and whole_scene_gaps(scene, robot, local[None])[0] < 0:
+    raise InputError(
+      f"{subject} puts part of {robot.name} inside a wall or other obstacle of {scene.name}"
+    )
+  return local
+
+
+def _shown(point: np.ndarray) -> str:
+  return f"({point[0]:.10g}, {point[1]:.10g})"
 
 
 def whole_scene_gaps(scene: Scene, robot: Robot, poses: np.ndarray) -> np.ndarray:

@@ -41,7 +41,9 @@ class Stored:
     """Refuses weights other than the tree of shapes that the manifest's config calls for."""
     have, need = (traverse_util.flatten_dict(tree, sep="/") for tree in (self.weights, expected))
     for name in sorted(have.keys() | need.keys()):
-      found, wanted = (tensors[name].shape if name in tensors else "absent" for tensors in (have, need))
+      found, wanted = (
+        tensors[name].shape if name in tensors else "absent" for tensors in (have, need)
+      )
       if found != wanted:
         raise InputError(
           f"the weights in {self.folder} do not match their manifest: "
@@ -72,12 +74,16 @@ def load(name: str | Path) -> Stored:
       raise InputError(f"the weights in {folder} do not match their manifest: the checksum differs")
     tensors = safetensors.numpy.load(content)
   except (OSError, safetensors.SafetensorError) as error:
-    raise InputError(f"cannot read {folder / _WEIGHTS}: {getattr(error, 'strerror', error)}") from error
+    raise InputError(
+      f"cannot read {folder / _WEIGHTS}: {getattr(error, 'strerror', error)}"
+    ) from error
   for key, tensor in tensors.items():
     if not np.isfinite(tensor).all():
       raise InputError(f"the weights in {folder} are not finite in {key}")
   manifest = Manifest(**{key: fields[key] for key in kinds})
-  return Stored(folder, manifest, traverse_util.unflatten_dict(tensors, sep="/"), fields["weights_sha256"])
+  return Stored(
+    folder, manifest, traverse_util.unflatten_dict(tensors, sep="/"), fields["weights_sha256"]
+  )
 
 
 def _find(name: str | Path) -> Path:

@@ -30,5 +30,7 @@ class Learner:
     return Learner(optax.apply_updates(self.weights, change), state), metrics
 
 
-def adam(rate: optax.ScalarOrSchedule, max_norm: float, epsilon: float) -> optax.GradientTransformation:
+def adam(
+  rate: optax.ScalarOrSchedule, max_norm: float, epsilon: float
+) -> optax.GradientTransformation:
   return optax.chain(optax.clip_by_global_norm(max_norm), optax.adam(rate, eps=epsilon))

@@ -23,7 +23,9 @@ class Replay:
 
   def add(self, row: Tree) -> "Replay":
     slot = self.added % self._shape[0]
-    return Replay(jax.tree.map(lambda rows, x: rows.at[slot].set(x), self.rows, row), self.added + 1)
+    return Replay(
+      jax.tree.map(lambda rows, x: rows.at[slot].set(x), self.rows, row), self.added + 1
+    )
 
   def sample(self, key: jax.Array, count: int, span: int = 1) -> list[Tree]:
     """`count` uniform draws of `span` successive steps of one environment, as `span` batches.

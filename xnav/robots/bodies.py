@@ -54,13 +54,25 @@ class Robot:
   def turning_radius(self) -> float:
     """The clearance it needs to turn on the spot."""
     part = self.chassis
-    return math.hypot(part.length / 2 - part.rounding, part.width / 2 - part.rounding) + part.rounding
+    return (
+      math.hypot(part.length / 2 - part.rounding, part.width / 2 - part.rounding) + part.rounding
+    )
 
   @property
   def outline(self) -> Prisms:
     """The chassis and the mast in the body frame."""
     rows = [
-      (p.x, 0, 1, 0, p.length / 2 - p.rounding, p.width / 2 - p.rounding, p.rounding, p.bottom, p.top)
+      (
+        p.x,
+        0,
+        1,
+        0,
+        p.length / 2 - p.rounding,
+        p.width / 2 - p.rounding,
+        p.rounding,
+        p.bottom,
+        p.top,
+      )
       for p in (self.chassis, self.mast)
     ]
     return Prisms(*np.array(rows, np.float32).T)

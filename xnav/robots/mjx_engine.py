@@ -31,17 +31,21 @@ def simulate(
 
   @jax.checkpoint
   def step(state: State, _: None) -> tuple[State, jax.Array]:
-    data = blank.replace(qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warmstart, ctrl=ctrl)
+    data = blank.replace(
+      qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warmstart, ctrl=ctrl
+    )
     for stage in (mjx.fwd_position, mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration):
       data = stage(device_model, data)
-    solved = mjx.solve(*jax.lax.stop_gradient((device_model, data)))
+    solved = jax.lax.stop_gradient(data)
+    for stage in (mjx.sensor_pos, mjx.sensor_vel, mjx.solve, mjx.sensor_acc):
+      solved = stage(jax.lax.stop_gradient(device_model), solved)
     mass, rows = mjx.full_m(device_model, data), data._impl
     stiffness = jnp.where(solved._impl.efc_force != 0, rows.efc_D, 0.0)
     qacc = _equilibrium(solved.qacc, mass, rows.efc_J, stiffness, rows.efc_aref, data.qfrc_smooth)
     data = data.replace(qacc=qacc, qfrc_constraint=mass @ qacc - data.qfrc_smooth)
     data = mjx.implicit(device_model, data)
     after = state.replace(qpos=data.qpos, qvel=data.qvel, warmstart=qacc)
-    return after, mjx.sensor_acc(jax.lax.stop_gradient(device_model), solved).sensordata
+    return after, solved.sensordata
 
   with jax.default_matmul_precision("highest"):
     return jax.lax.scan(step, state, length=steps)

@@ -62,16 +62,16 @@ def body_spec(robot: Robot) -> mujoco.MjSpec:
     spec.add_pair(geomname1="floor", geomname2=name, friction=[1, 1, 0, 0, 0])
     motor = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, forcerange=[-2, 2])
     motor.set_to_velocity(kv=0.6)
-  for name, end in (("front", 1), ("rear", -1)):
-    # Frictionless casters, a hair off the floor so that the wheels carry the weight.
-    base.add_geom(name=name, pos=[end * 0.36 * chassis.length, 0, 0.0203], size=[0.02, 0, 0], mass=0)
-    spec.add_pair(geomname1="floor", geomname2=name, condim=1)
+  # Frictionless casters under the corners, a hair off the floor so that the wheels bear the weight.
+  for index, (x, y) in enumerate(capsules(robot)[:4, :2]):
+    base.add_geom(name=f"caster{index}", pos=[x, y, 0.0205], size=[0.02, 0, 0], mass=0)
+    spec.add_pair(geomname1="floor", geomname2=f"caster{index}", condim=1)
   return spec
 
 
 @functools.cache
 def pooled_model(robot: Robot) -> mujoco.MjModel:
-  """`body_spec` with the pool's boxes as its last geoms, and one sensor for their contacts."""
+  """`body_spec` with the pool's boxes, each with a sensor that counts its contacts."""
   spec = body_spec(robot)
   pool = spec.worldbody.add_body(name="pool")
   for slot in range(len(capsules(robot)) * BOXES_PER_CAPSULE):
@@ -81,12 +81,12 @@ def pooled_model(robot: Robot) -> mujoco.MjModel:
       quat=[0.8, 0, 0, 0.6],
     )  # fmt: skip
     spec.add_pair(geomname1=f"body{slot // BOXES_PER_CAPSULE}", geomname2=f"box{slot}")
-  spec.add_sensor(
-    type=mujoco.mjtSensor.mjSENS_CONTACT,
-    objtype=mujoco.mjtObj.mjOBJ_BODY,
-    objname="pool",
-    intprm=[1, 0, 1],  # Only the number found; no reduction; one slot.
-  )
+    spec.add_sensor(
+      type=mujoco.mjtSensor.mjSENS_CONTACT,
+      objtype=mujoco.mjtObj.mjOBJ_GEOM,
+      objname=f"box{slot}",
+      intprm=[1, 0, 1],  # Only the number found; no reduction; one slot.
+    )
   return spec.compile()
 
 

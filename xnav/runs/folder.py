@@ -35,14 +35,18 @@ def claim(out: Path, identity: dict[str, Any] | None = None) -> Iterator[None]:
       _check_same_run(out, identity)
     elif identity is not None:
       if taken := [name for name in _RESULTS if (out / name).exists()]:
-        raise InputError(f"{out} already holds {taken[0]}, which training would replace; choose another --out")
+        raise InputError(
+          f"{out} already holds {taken[0]}, which training would replace; choose another --out"
+        )
       files.write_json(out / _RUN, {"format_version": FORMAT_VERSION, "settings": identity})
     yield
 
 
 def _check_same_run(out: Path, identity: dict[str, Any] | None) -> None:
   if identity is None:
-    raise InputError(f"{out} holds a training run, whose results would be replaced; choose another --out")
+    raise InputError(
+      f"{out} holds a training run, whose results would be replaced; choose another --out"
+    )
   stored = files.read_versioned(out / _RUN, FORMAT_VERSION).get("settings", {})
   for name, value in identity.items():
     if stored.get(name) != value:

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import logging
+import math
+import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +16,10 @@ import numpy as np
 import orbax.checkpoint as ocp
 import tensorboardX
 
+from xnav.runs.charts import line_charts
+from xnav.runs.html import Report
 from xnav.runs.progress import progress
+from xnav.settings import setting
 from xnav.types import InputError, Metrics, Tree
 
 History = dict[str, np.ndarray]  # Each metric's value at every step so far.
@@ -37,7 +42,22 @@ class Stage(Protocol):
 class Outcome(NamedTuple):
   weights: Tree
   history: History
-  steps: int  # Fewer than the stage has if time ran out.
+  steps: int
+  finished: bool  # False if time ran out.
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+  """When to save and when to pause. Neither changes what a run learns."""
+
+  minutes: float = setting(0.0, "Pause and report after this long; 0 runs to the end.")
+  checkpoint_seconds: float = setting(60.0, "Time between checkpoints.")
+
+
+def command(task: str, preset: str, flags: Iterable[tuple[str, Any]]) -> str:
+  """The command line, less `--out`, that makes a run."""
+  given = (f"--{name}={value}" for name, value in flags)
+  return shlex.join(["xnav", "train", task, f"--preset={preset}", *given])
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=5)
@@ -52,26 +72,37 @@ def run_chunk(
   return jax.lax.scan(update, state, first + jnp.arange(length))
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Runner:
   out: Path
-  checkpoint_seconds: float
-  deadline: float  # On `time.monotonic`.
+  schedule: Schedule
   digest: Callable[[History], Metrics]  # The scalars to log for a run of steps.
+  started: float = dataclasses.field(default_factory=time.monotonic)
+  _paused: bool = False
+
+  @property
+  def _out_of_time(self) -> bool:
+    return time.monotonic() - self.started > 60 * (self.schedule.minutes or math.inf)
 
   def run(
     self, name: str, stage: Stage, get_data: Callable[[], Tree], key: jax.Array, weights: Tree
   ) -> Outcome:
-    """Runs a stage of at least one step, from its last checkpoint if it has one."""
+    """Runs a stage from its last checkpoint, if it has one, to its end or until time is up."""
     total = stage.config.steps
+    if not total:
+      return Outcome(weights, {}, 0, finished=True)
     options = ocp.CheckpointManagerOptions(
       max_to_keep=1, cleanup_tmp_directories=True, enable_async_checkpointing=False
     )
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax narrates every save.
-    with ocp.CheckpointManager((self.out / "checkpoints" / name).absolute(), options=options) as saves:
+    with ocp.CheckpointManager(
+      (self.out / "checkpoints" / name).absolute(), options=options
+    ) as saves:
       step = saves.latest_step() or 0
       if step == total:
-        return Outcome(*_restore(saves, None), total)
+        return Outcome(*_restore(saves, None), total, finished=True)
+      if self._paused:
+        return Outcome(weights, {}, 0, finished=False)
       data, (init_key, update_key) = get_data(), jax.random.split(key)
       length = max(n for n in range(1, _LONGEST_CHUNK + 1) if total % n == 0)
       logs = tensorboardX.SummaryWriter(str(self.out / "tensorboard" / name), purge_step=step + 1)
@@ -90,14 +121,31 @@ class Runner:
             logs.add_scalar(tag, value, step)
           recent = self.digest({k: v[-8 * length :] for k, v in history.items()})
           advance(length, "  ".join(f"{k} {v:.3g}" for k, v in list(recent.items())[:2]))
-          stopping = step == total or time.monotonic() > self.deadline
-          if stopping or time.monotonic() > saved_at + self.checkpoint_seconds:
+          stopping = step == total or self._out_of_time
+          if stopping or time.monotonic() > saved_at + self.schedule.checkpoint_seconds:
             # A finished stage needs only its weights kept, not its replay.
             _save(saves, step, stage.weights(state) if step == total else state, history)
             logs.flush()
             saved_at = time.monotonic()
           if stopping:
-            return Outcome(jax.device_get(stage.weights(state)), history, step)
+            self._paused = step < total
+            return Outcome(jax.device_get(stage.weights(state)), history, step, step == total)
+
+  def add_curves(self, report: Report, outcomes: Mapping[str, Outcome], x_label: str) -> None:
+    for name, outcome in outcomes.items():
+      lines: dict[str, tuple[list[float], list[float]]] = {}
+      stride = max(1, outcome.steps // 50)
+      for begin in range(0, outcome.steps, stride):
+        window = {k: v[begin : begin + stride] for k, v in outcome.history.items()}
+        for tag, value in self.digest(window).items():
+          steps, values = lines.setdefault(tag, ([], []))
+          steps.append(min(begin + stride, outcome.steps))
+          values.append(value)
+      if lines:
+        report.section(
+          name, "" if outcome.finished else "Paused. The same command goes on from here."
+        )
+        report.picture(line_charts(lines, x_label))
 
 
 def _save(saves: ocp.CheckpointManager, step: int, state: Tree, history: History) -> None:
@@ -115,5 +163,7 @@ def _restore(saves: ocp.CheckpointManager, like: Tree) -> tuple[Tree, History]:
   if like is None:
     return saved["state"], saved["history"]
   leaves, structure = jax.tree.flatten(like)
-  filled = [saved["state"][str(i)] if x.size else np.zeros(x.shape, x.dtype) for i, x in enumerate(leaves)]
+  filled = [
+    saved["state"][str(i)] if x.size else np.zeros(x.shape, x.dtype) for i, x in enumerate(leaves)
+  ]
   return structure.unflatten(filled), saved["history"]

@@ -24,7 +24,8 @@ def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Ca
     console=console,
     disable=not console.is_interactive,
   )
-  job = bar.tasks[bar.add_task(title, total=total, completed=done, note="")]
+  bar.add_task(title, total=total, completed=done, note="")
+  (job,) = bar.tasks
   last_line = time.monotonic()
 
   def advance(count: int = 1, note: str = "") -> None:

@@ -60,7 +60,9 @@ class Camera:
   def rays(self) -> np.ndarray:
     """Body-frame direction `[H, W, 3]` of each pixel, scaled to unit depth."""
     row, column = np.mgrid[: self.height, : self.width]
-    rays = np.stack([np.ones_like(row), (self.cx - column) / self.fx, (self.cy - row) / self.fy], -1)
+    rays = np.stack(
+      [np.ones_like(row), (self.cx - column) / self.fx, (self.cy - row) / self.fy], -1
+    )
     mount = Rotation.from_euler("xyz", [self.roll, self.pitch, self.yaw]).as_matrix()
     return (rays @ mount.T).astype(np.float32)
 

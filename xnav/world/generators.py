@@ -124,7 +124,9 @@ def _divide(
     return [room]
   corridor = rng.uniform(1.2, 2.4) if length > 8 and rng.random() < 0.5 else 0.0
   near = low[axis] + rng.uniform(2.2, length - 2.2 - corridor)
-  walls += [_Wall(axis, at, low[1 - axis], high[1 - axis]) for at in sorted({near, near + corridor})]
+  walls += [
+    _Wall(axis, at, low[1 - axis], high[1 - axis]) for at in sorted({near, near + corridor})
+  ]
   first, second = room.copy(), room.copy()
   first[1, axis], second[0, axis] = near, near + corridor
   return _divide(rng, first, largest, walls) + _divide(rng, second, largest, walls)

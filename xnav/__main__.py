@@ -1,0 +1,7 @@
+"""`python -m xnav`."""
+
+import sys
+
+from xnav.cli.main import main
+
+sys.exit(main())

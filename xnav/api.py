@@ -1,0 +1,121 @@
+"""The commands as Python functions. Each writes the command's files and returns its metrics.
+
+Imports wait until a call, so that `import xnav` and `xnav --help` are instant.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from xnav.settings import override
+from xnav.types import InputError, Metrics
+
+TASKS = ("navigation",)
+Place = str | os.PathLike[str]
+
+
+def train(
+  task: str,
+  out: Place,
+  *,
+  preset: str = "default",
+  scenes: Place | Sequence[Place] = (),
+  policy: Place | None = None,
+  minutes: float = 0.0,
+  checkpoint_seconds: float = 60.0,
+  settings: Mapping[str, Any] | None = None,
+) -> Metrics:
+  """Trains, evaluates and reports. The same `out` resumes.
+
+  Args:
+    task: one of `TASKS`.
+    out: the run's folder.
+    preset: `quick`, `default` or `paper`.
+    scenes: generators' names or map files; by default every generator.
+    policy: a shipped policy's name or a folder to start from, in place of pre-training.
+    minutes: pause and report after this long; 0 runs to the end.
+    checkpoint_seconds: time between checkpoints.
+    settings: config fields by their flags' names, such as `{"seed": 1, "gqrm.top_k": 5}`.
+  """
+  _prepare(task)
+  from xnav.runs.loop import Schedule
+  from xnav.runs.navigation.train import train as run
+
+  schedule = override(Schedule(), {"minutes": minutes, "checkpoint_seconds": checkpoint_seconds})
+  return run(Path(out), preset, settings, _names(scenes), policy and os.fspath(policy), schedule)
+
+
+def evaluate(
+  task: str,
+  out: Place,
+  *,
+  policy: Place | None = None,
+  scenes: Place | Sequence[Place] = (),
+  episodes: int | Place = 60,
+  settings: Mapping[str, Any] | None = None,
+) -> Metrics:
+  """Scores a policy; by default the shipped one, in unseen generated scenes.
+
+  Args:
+    task: one of `TASKS`.
+    out: the folder for the results.
+    policy: a shipped policy's name, a policy folder or a run's folder.
+    scenes: generators' names or map files; by default every generator.
+    episodes: how many to sample for each of `scenes`, or a NavDP `.npy` file to use in each.
+    settings: other flags by name, such as `{"seed": 1, "physics": "mjx"}`.
+  """
+  _prepare(task)
+  from xnav.runs.navigation.evaluate import evaluate as run
+
+  wanted = Path(episodes) if isinstance(episodes, str | os.PathLike) else int(episodes)
+  return run(Path(out), os.fspath(policy or task), _names(scenes), wanted, settings)
+
+
+def navigate(
+  out: Place,
+  *,
+  scene: Place = "home",
+  start: Sequence[float] | None = None,
+  goal: Sequence[float] | None = None,
+  policy: Place | None = None,
+  settings: Mapping[str, Any] | None = None,
+) -> Metrics:
+  """Drives one episode and animates it.
+
+  Args:
+    out: the folder for the results.
+    scene: a generator's name or a map file.
+    start: x, y and yaw in the scene's own frame; sampled if omitted.
+    goal: x and y; sampled if omitted.
+    policy: as for `evaluate`.
+    settings: as for `evaluate`.
+  """
+  _prepare("navigation")
+  from xnav.runs.navigation.evaluate import navigate as run
+
+  return run(Path(out), os.fspath(policy or "navigation"), os.fspath(scene), start, goal, settings)
+
+
+def check_task(task: str) -> None:
+  if task not in TASKS:
+    raise InputError(f"the task must be one of {', '.join(TASKS)}, not {task!r}")
+
+
+def _prepare(task: str) -> None:
+  """Checks the task, and has JAX keep compiled programs unless the user has told it where."""
+  check_task(task)
+  import jax
+  import platformdirs
+
+  if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+    jax.config.update(
+      "jax_compilation_cache_dir", str(platformdirs.user_cache_path("xnav") / "jax")
+    )
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _names(scenes: Place | Sequence[Place]) -> list[str]:
+  return [
+    os.fspath(scene) for scene in ([scenes] if isinstance(scenes, str | os.PathLike) else scenes)
+  ]

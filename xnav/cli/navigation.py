@@ -1,0 +1,87 @@
+"""The navigation commands: parse, call, print."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import xnav
+from xnav.cli.flags import Parser
+from xnav.navigation.config import PRESETS
+from xnav.runs.navigation.evaluate import Options
+from xnav.types import Metrics
+
+_SCENE = "clutter, home, commercial, traps, or a ROS map's .yaml file."
+_POLICY = "A shipped policy's name, a policy folder or a run's folder; by default `navigation`."
+
+
+def train(arguments: Sequence[str]) -> None:
+  from xnav.runs.loop import Schedule
+
+  parser = Parser("xnav train navigation --out DIR [flags]")
+  parser.add("preset", f"One of: {', '.join(PRESETS)}. The values below are those of `default`.")
+  parser.add("scene", f"Where to train; repeatable. {_SCENE}", repeatable=True)
+  parser.add(
+    "policy", "A shipped policy's name or a folder to start from, in place of pre-training."
+  )
+  parser.add_config(Schedule())
+  parser.add_config(PRESETS["default"])
+  given = parser.parse(arguments)
+  own = _take(given, "out", "preset", "policy", "minutes", "checkpoint_seconds")
+  metrics = xnav.train("navigation", scenes=given.pop("scene", ()), settings=given, **own)
+  print(f"before post-training: {_scores(metrics, 'pretrained_')}")
+  print(f"after post-training:  {_scores(metrics)}")
+  if not metrics["finished"]:
+    print("Paused. Run the same command to go on.")
+  print(f"Report: {Path(own['out'], 'report.html')}")
+
+
+def evaluate(arguments: Sequence[str]) -> None:
+  parser = Parser("xnav evaluate navigation --out DIR [flags]")
+  parser.add("policy", _POLICY)
+  parser.add("scene", f"Where to drive; repeatable. {_SCENE}", repeatable=True)
+  parser.add("episodes", "How many for each --scene (by default 60), or a NavDP .npy file.")
+  parser.add_config(Options())
+  given = parser.parse(arguments)
+  own = _take(given, "out", "policy", "episodes")
+  if own.get("episodes", "").removeprefix("-").isdecimal():
+    own["episodes"] = int(own["episodes"])
+  metrics = xnav.evaluate("navigation", scenes=given.pop("scene", ()), settings=given, **own)
+  print(_scores(metrics))
+  print(f"Report: {Path(own['out'], 'report.html')}")
+
+
+def navigate(arguments: Sequence[str]) -> None:
+  parser = Parser("xnav navigate --out DIR [--scene S] [--start=X,Y,YAW] [--goal=X,Y] [flags]")
+  parser.add("scene", f"Where to drive; by default home. {_SCENE}")
+  parser.add(
+    "start", "x,y,yaw in the scene's own frame, in metres and radians; sampled if omitted."
+  )
+  parser.add("goal", "x,y; sampled if omitted.")
+  parser.add("policy", _POLICY)
+  parser.add_config(Options())
+  given = parser.parse(arguments)
+  ends = {name: text.split(",") for name, text in _take(given, "start", "goal").items()}
+  own = _take(given, "out", "scene", "policy")
+  drive = xnav.navigate(settings=given, **own, **ends)
+  print(
+    "--start={start_x:.2f},{start_y:.2f},{start_yaw:.2f} --goal={goal_x:.2f},{goal_y:.2f}".format(
+      **drive
+    )
+  )
+  ending = "Arrived" if drive["success"] else "Had not arrived"
+  print(f"{ending} after {drive['seconds']:.1f} s; contacts: {drive['contacts']}")
+  print(f"Animation: {Path(own['out'], 'animation.gif')}")
+
+
+def _take(given: dict[str, Any], *names: str) -> dict[str, Any]:
+  return {name: given.pop(name) for name in names if name in given}
+
+
+def _scores(metrics: Metrics, prefix: str = "") -> str:
+  success, untouched, spl = (
+    metrics[prefix + k] for k in ("success", "contact_free_success", "spl")
+  )
+  return (
+    f"success {success:.1%}, contact-free {untouched:.1%}, SPL {spl:.2f} "
+    f"({metrics['episodes']} episodes on {metrics['physics']})"
+  )

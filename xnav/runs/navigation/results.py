@@ -1,0 +1,103 @@
+"""The files that an evaluation leaves: tables, metrics, the animation and the report."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xnav import files
+from xnav.navigation.evaluation import Result, summarise
+from xnav.navigation.task import Task
+from xnav.robots.bodies import CONTROL_DT
+from xnav.runs.html import Report
+from xnav.runs.navigation import drawing
+from xnav.types import Metrics
+
+_MOST_FAILURES = 24  # Pictures in a report.
+_COMPARISONS = 6
+
+
+def write_results(
+  out: Path, task: Task, results: Sequence[Result], metrics: Metrics, report: Report
+) -> None:
+  """Writes every file, after adding the animation and the failures to `report`."""
+  recorded = [result for result in results if result.moments]
+  shown = max(recorded, key=lambda result: (result.success, result.trial.shortest_length))
+  animation = drawing.animate(shown, task)
+  files.write_whole(out / "animation.gif", animation)
+  report.section("One episode", drawing.KEY)
+  report.picture(animation, _caption(results.index(shown), shown))
+  failures = [(number, result) for number, result in enumerate(results) if not result.success]
+  more = f" The first {_MOST_FAILURES} are shown." if len(failures) > _MOST_FAILURES else ""
+  report.section("Failed episodes", f"{len(failures)} of {len(results)} failed.{more}")
+  for number, result in failures[:_MOST_FAILURES]:
+    report.picture(
+      drawing.draw_paths([result], [drawing.AFTER], task.robot), _caption(number, result)
+    )
+  report.write(out / "report.html")
+  _write_tables(out, task, results)
+  files.write_json(out / "metrics.json", metrics)
+
+
+def add_scores(report: Report, groups: Mapping[str, Sequence[Result]], task: Task) -> None:
+  def row(name: str, metrics: Metrics) -> dict[str, Any]:
+    scores = {
+      key.replace(
+        "_", " "
+      ): f"{metrics[key]:.3f} ({metrics[f'{key}_low']:.2f} to {metrics[f'{key}_high']:.2f})"
+      for key in ("success", "contact_free_success", "spl")
+    }
+    return {"": name, "episodes": metrics["episodes"], **scores}
+
+  report.section("Results", f"{task.robot.name} on {task.engine} physics, with 95% intervals.")
+  report.table([row(name, summarise(results)) for name, results in groups.items()])
+
+
+def add_comparison(
+  report: Report, before: Sequence[Result], after: Sequence[Result], task: Task
+) -> None:
+  report.section(
+    "Before and after post-training",
+    "Evenly spaced episodes, not picked by outcome. Orange is before and blue is after.",
+  )
+  for number in np.unique(np.linspace(0, len(after) - 1, _COMPARISONS).astype(int)):
+    pair = before[number], after[number]
+    picture = drawing.draw_paths(pair, [drawing.BEFORE, drawing.AFTER], task.robot)
+    report.picture(picture, _caption(number, after[number]))
+
+
+def _caption(number: int, result: Result) -> str:
+  ending = "arrived" if result.success else "diverged" if result.diverged else "ran out of time"
+  return f"Episode {number}, {result.trial.scene.name}: {ending}; {result.seconds:.0f} s, {result.contacts} contacts."
+
+
+def _write_tables(out: Path, task: Task, results: Sequence[Result]) -> None:
+  def episode_row(number: int, result: Result) -> list[object]:
+    measures = result.seconds, result.path_length, result.trial.shortest_length, result.spl
+    names = _as_text(result.trial.scene.name), task.robot.name
+    return [number, *names, int(result.success), result.contacts, *(f"{x:.4f}" for x in measures)]
+
+  columns = "episode,scene,robot,success,contacts,seconds,path_length,shortest_length,spl"
+  _write_csv(out / "episodes.csv", columns, (episode_row(*entry) for entry in enumerate(results)))
+  steps = (
+    [number, f"{step * CONTROL_DT:.1f}", f"{x:.4f}", f"{y:.4f}", f"{yaw:.4f}"]
+    for number, result in enumerate(results)
+    for step, (x, y, yaw) in enumerate(result.trial.scene.from_local(result.poses).tolist())
+  )
+  _write_csv(out / "steps.csv", "episode,t,x,y,yaw", steps)
+
+
+def _write_csv(path: Path, columns: str, rows: Iterable[Sequence[object]]) -> None:
+  text = io.StringIO()
+  writer = csv.writer(text)
+  writer.writerow(columns.split(","))
+  writer.writerows(rows)
+  files.write_whole(path, text.getvalue())
+
+
+def _as_text(path: str) -> str:
+  """Keeps a spreadsheet from taking a file's name for a formula. It still names the same file."""
+  return f"./{path}" if path.startswith(("=", "+", "-", "@", "\t", "\r")) else path
