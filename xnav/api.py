@@ -11,7 +11,7 @@ from typing import Any
 from xnav.settings import override
 from xnav.types import InputError, Metrics
 
-TASKS = ("navigation",)
+_GAITS = ("walk", "velstand")
 Place = str | os.PathLike[str]
 
 
@@ -29,21 +29,26 @@ def train(
   """Trains, evaluates and reports. The same `out` resumes.
 
   Args:
-    task: one of `TASKS`.
+    task: `navigation`, `walk` or `velstand`.
     out: the run's folder.
     preset: `quick`, `default` or `paper`.
     scenes: generators' names or map files; by default every generator.
-    policy: a shipped policy's name or a folder to start from, in place of pre-training.
+    policy: a shipped policy's name or a folder to start from.
     minutes: pause and report after this long; 0 runs to the end.
     checkpoint_seconds: time between checkpoints.
     settings: config fields by their flags' names, such as `{"seed": 1, "gqrm.top_k": 5}`.
   """
-  _prepare(task)
+  _prepare("train", task, scenes)
   from xnav.runs.loop import Schedule
-  from xnav.runs.navigation.train import train as run
 
   schedule = override(Schedule(), {"minutes": minutes, "checkpoint_seconds": checkpoint_seconds})
-  return run(Path(out), preset, settings, _names(scenes), policy and os.fspath(policy), schedule)
+  if task != "navigation":
+    from xnav.runs.locomotion.train import train as train_walk
+
+    return train_walk(task, Path(out), preset, settings or {}, _name(policy), schedule)
+  from xnav.runs.navigation.train import train as run
+
+  return run(Path(out), preset, settings or {}, _names(scenes), _name(policy), schedule)
 
 
 def evaluate(
@@ -52,24 +57,31 @@ def evaluate(
   *,
   policy: Place | None = None,
   scenes: Place | Sequence[Place] = (),
-  episodes: int | Place = 60,
+  episodes: int | Place | None = None,
   settings: Mapping[str, Any] | None = None,
 ) -> Metrics:
   """Scores a policy; by default the shipped one, in unseen generated scenes.
 
   Args:
-    task: one of `TASKS`.
+    task: `navigation`, `walk` or `velstand`.
     out: the folder for the results.
     policy: a shipped policy's name, a policy folder or a run's folder.
     scenes: generators' names or map files; by default every generator.
     episodes: how many to sample for each of `scenes`, or a NavDP `.npy` file to use in each.
     settings: other flags by name, such as `{"seed": 1, "physics": "mjx"}`.
   """
-  _prepare(task)
+  _prepare("evaluate", task, scenes)
+  if task != "navigation":
+    from xnav.runs.locomotion.evaluate import evaluate as evaluate_walk
+
+    count = {} if episodes is None else {"episodes": episodes}
+    return evaluate_walk(task, Path(out), _name(policy), {**(settings or {}), **count})
+  from xnav.runs.navigation.evaluate import EPISODES
   from xnav.runs.navigation.evaluate import evaluate as run
 
-  wanted = Path(episodes) if isinstance(episodes, str | os.PathLike) else int(episodes)
-  return run(Path(out), os.fspath(policy or task), _names(scenes), wanted, settings)
+  wanted = EPISODES if episodes is None else episodes
+  wanted = Path(wanted) if isinstance(wanted, str | os.PathLike) else int(wanted)
+  return run(Path(out), _name(policy) or task, _names(scenes), wanted, settings or {})
 
 
 def navigate(
@@ -91,20 +103,35 @@ def navigate(
     policy: as for `evaluate`.
     settings: as for `evaluate`.
   """
-  _prepare("navigation")
+  _prepare("navigate", "navigation")
   from xnav.runs.navigation.evaluate import navigate as run
 
-  return run(Path(out), os.fspath(policy or "navigation"), os.fspath(scene), start, goal, settings)
+  return run(
+    Path(out), os.fspath(policy or "navigation"), os.fspath(scene), start, goal, settings or {}
+  )
 
 
-def check_task(task: str) -> None:
-  if task not in TASKS:
-    raise InputError(f"the task must be one of {', '.join(TASKS)}, not {task!r}")
+def export(
+  task: str, out: Place, *, policy: Place | None = None, robot: Place | None = None
+) -> Metrics:
+  """Writes a gait as `policy.onnx`, `manifest.json` and `robot.xml`, and returns the manifest."""
+  _prepare("export", task)
+  from xnav.runs.locomotion.export import export as run
+
+  return run(task, Path(out), _name(policy), {} if robot is None else {"robot": _name(robot)})
 
 
-def _prepare(task: str) -> None:
+def check_task(command: str, task: str) -> None:
+  tasks = _GAITS if command == "export" else ("navigation", *_GAITS)
+  if task not in tasks:
+    raise InputError(f"the task must be one of {', '.join(tasks)}, not {task!r}")
+
+
+def _prepare(command: str, task: str, scenes: object = ()) -> None:
   """Checks the task, and has JAX keep compiled programs unless the user has told it where."""
-  check_task(task)
+  check_task(command, task)
+  if scenes and task != "navigation":
+    raise InputError(f"{task} takes no scenes")
   import jax
   import platformdirs
 
@@ -113,6 +140,10 @@ def _prepare(task: str) -> None:
       "jax_compilation_cache_dir", str(platformdirs.user_cache_path("xnav") / "jax")
     )
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _name(place: Place | None) -> str | None:
+  return None if place is None else os.fspath(place)
 
 
 def _names(scenes: Place | Sequence[Place]) -> list[str]:

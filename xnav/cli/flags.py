@@ -1,6 +1,6 @@
 """Turns a command's own flags, and every field of its configs, into absl flags."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -21,7 +21,7 @@ class HelpRequestedError(Exception):
 
 
 class Parser:
-  def __init__(self, usage: str):
+  def __init__(self, usage: str) -> None:
     self._usage, self._values = usage, flags.FlagValues()
     self._values.set_gnu_getopt()
     self.add("out", "The folder to write to. Required.")
@@ -58,3 +58,19 @@ class Parser:
       default = "" if flag.default is None else f"={flag.default}"
       lines += [f"  --{flag.name}{default}", f"      {flag.help.splitlines()[0]}"]
     return "\n".join(lines)
+
+
+def training_parser(task: str, presets: Mapping[str, Any]) -> Parser:
+  from xnav.runs.loop import Schedule
+
+  parser = Parser(f"xnav train {task} --out DIR [flags]")
+  parser.add("preset", f"One of: {', '.join(presets)}. The values below are those of `default`.")
+  parser.add("policy", "A shipped policy's name or a folder to start from.")
+  parser.add_config(Schedule())
+  parser.add_config(presets["default"])
+  return parser
+
+
+def take(given: dict[str, Any], *names: str) -> dict[str, Any]:
+  """Removes the named flags from those given, and returns them."""
+  return {name: given.pop(name) for name in names if name in given}

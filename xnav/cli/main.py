@@ -1,19 +1,23 @@
 """Chooses the command, and turns bad input into one line."""
 
+import importlib
 import sys
 from collections.abc import Sequence
 
-from xnav.api import TASKS, check_task
+from xnav.api import check_task
 from xnav.cli.flags import HelpRequestedError
 from xnav.types import InputError
 
-_USAGE = f"""usage: xnav COMMAND [flags]
+_COMMANDS = ("train", "evaluate", "navigate", "export")
+_HELP = ("--help", "-h", "help")
+_USAGE = """usage: xnav COMMAND [flags]
 
   xnav train TASK --out DIR      train, evaluate and report; the same --out resumes
   xnav evaluate TASK --out DIR   score a policy, by default the shipped one
   xnav navigate --out DIR        drive one episode in a scene or ROS map, and animate it
+  xnav export TASK --out DIR     write a gait as ONNX, with a manifest and the MJCF
 
-TASK is one of: {", ".join(TASKS)}. Add --help to a whole command for its flags."""
+TASK is navigation, walk or velstand. Add --help to a whole command for its flags."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,17 +36,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(arguments: list[str]) -> None:
   command, *rest = arguments or ["--help"]
-  if command in ("--help", "-h", "help"):
+  if command not in (*_COMMANDS, *_HELP):
+    raise InputError(f"unknown command {command!r}; choose from {', '.join(_COMMANDS)}")
+  task, *rest = ["navigation", *rest] if command == "navigate" else rest or [""]
+  if command in _HELP or task in _HELP:
     raise HelpRequestedError(_USAGE)
-  if command not in ("train", "evaluate", "navigate"):
-    raise InputError(f"unknown command {command!r}; choose from train, evaluate, navigate")
-  if command != "navigate":
-    task, *rest = rest or [""]
-    if task in ("--help", "-h"):
-      raise HelpRequestedError(_USAGE)
-    check_task(task)
-  from xnav.cli import navigation
-
-  {"train": navigation.train, "evaluate": navigation.evaluate, "navigate": navigation.navigate}[
-    command
-  ](rest)
+  check_task(command, task)
+  module = importlib.import_module(
+    "xnav.cli.navigation" if task == "navigation" else "xnav.cli.locomotion"
+  )
+  getattr(module, command)(task, rest)

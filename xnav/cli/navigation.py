@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import xnav
-from xnav.cli.flags import Parser
+from xnav.cli.flags import Parser, take, training_parser
 from xnav.navigation.config import PRESETS
 from xnav.runs.navigation.evaluate import Options
 from xnav.types import Metrics
@@ -14,20 +13,12 @@ _SCENE = "clutter, home, commercial, traps, or a ROS map's .yaml file."
 _POLICY = "A shipped policy's name, a policy folder or a run's folder; by default `navigation`."
 
 
-def train(arguments: Sequence[str]) -> None:
-  from xnav.runs.loop import Schedule
-
-  parser = Parser("xnav train navigation --out DIR [flags]")
-  parser.add("preset", f"One of: {', '.join(PRESETS)}. The values below are those of `default`.")
+def train(task: str, arguments: Sequence[str]) -> None:
+  parser = training_parser(task, PRESETS)
   parser.add("scene", f"Where to train; repeatable. {_SCENE}", repeatable=True)
-  parser.add(
-    "policy", "A shipped policy's name or a folder to start from, in place of pre-training."
-  )
-  parser.add_config(Schedule())
-  parser.add_config(PRESETS["default"])
   given = parser.parse(arguments)
-  own = _take(given, "out", "preset", "policy", "minutes", "checkpoint_seconds")
-  metrics = xnav.train("navigation", scenes=given.pop("scene", ()), settings=given, **own)
+  own = take(given, "out", "preset", "policy", "minutes", "checkpoint_seconds")
+  metrics = xnav.train(task, scenes=given.pop("scene", ()), settings=given, **own)
   print(f"before post-training: {_scores(metrics, 'pretrained_')}")
   print(f"after post-training:  {_scores(metrics)}")
   if not metrics["finished"]:
@@ -35,22 +26,22 @@ def train(arguments: Sequence[str]) -> None:
   print(f"Report: {Path(own['out'], 'report.html')}")
 
 
-def evaluate(arguments: Sequence[str]) -> None:
+def evaluate(task: str, arguments: Sequence[str]) -> None:
   parser = Parser("xnav evaluate navigation --out DIR [flags]")
   parser.add("policy", _POLICY)
   parser.add("scene", f"Where to drive; repeatable. {_SCENE}", repeatable=True)
   parser.add("episodes", "How many for each --scene (by default 60), or a NavDP .npy file.")
   parser.add_config(Options())
   given = parser.parse(arguments)
-  own = _take(given, "out", "policy", "episodes")
+  own = take(given, "out", "policy", "episodes")
   if own.get("episodes", "").removeprefix("-").isdecimal():
     own["episodes"] = int(own["episodes"])
-  metrics = xnav.evaluate("navigation", scenes=given.pop("scene", ()), settings=given, **own)
+  metrics = xnav.evaluate(task, scenes=given.pop("scene", ()), settings=given, **own)
   print(_scores(metrics))
   print(f"Report: {Path(own['out'], 'report.html')}")
 
 
-def navigate(arguments: Sequence[str]) -> None:
+def navigate(_: str, arguments: Sequence[str]) -> None:
   parser = Parser("xnav navigate --out DIR [--scene S] [--start=X,Y,YAW] [--goal=X,Y] [flags]")
   parser.add("scene", f"Where to drive; by default home. {_SCENE}")
   parser.add(
@@ -60,8 +51,8 @@ def navigate(arguments: Sequence[str]) -> None:
   parser.add("policy", _POLICY)
   parser.add_config(Options())
   given = parser.parse(arguments)
-  ends = {name: text.split(",") for name, text in _take(given, "start", "goal").items()}
-  own = _take(given, "out", "scene", "policy")
+  ends = {name: text.split(",") for name, text in take(given, "start", "goal").items()}
+  own = take(given, "out", "scene", "policy")
   drive = xnav.navigate(settings=given, **own, **ends)
   print(
     "--start={start_x:.2f},{start_y:.2f},{start_yaw:.2f} --goal={goal_x:.2f},{goal_y:.2f}".format(
@@ -71,10 +62,6 @@ def navigate(arguments: Sequence[str]) -> None:
   ending = "Arrived" if drive["success"] else "Had not arrived"
   print(f"{ending} after {drive['seconds']:.1f} s; contacts: {drive['contacts']}")
   print(f"Animation: {Path(own['out'], 'animation.gif')}")
-
-
-def _take(given: dict[str, Any], *names: str) -> dict[str, Any]:
-  return {name: given.pop(name) for name in names if name in given}
 
 
 def _scores(metrics: Metrics, prefix: str = "") -> str:

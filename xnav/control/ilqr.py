@@ -18,8 +18,7 @@ from flax import struct
 _STEP_SIZES = (1.0, 0.5, 0.15, 0.0)  # Tried side by side. Zero keeps the cost from ever rising.
 
 
-@struct.dataclass
-class Tracker:
+class Tracker(struct.PyTreeNode):
   """The optimal-control problem. The defaults are X-NavDP's."""
 
   position_weight: Any = 10.0

@@ -49,6 +49,7 @@ _PAPER = {
   "policy.network.waypoints_per_token": 1,
   "policy.network.scene_tokens": 128,
   "policy.network.predicts": "noise",
+  "policy.network.heading_scale": 4.0,
   "policy.network.probes": False,
   "policy.driving.plan_seconds": 3.0,
   "policy.driving.timing": "constant",

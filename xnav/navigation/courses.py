@@ -23,8 +23,7 @@ _LENGTHS = (2.0, 22.0)  # m of cost from a start to its goal.
 _COMFORT = 0.4  # m of gap beside the robot below which a cell costs more.
 
 
-@struct.dataclass
-class Courses:
+class Courses(struct.PyTreeNode):
   atlas: Atlas
   scene: jax.Array  # [N]
   goal: jax.Array  # [N, 2]
@@ -56,23 +55,19 @@ def build_courses(task: Task, scenes: Sequence[Scene], count: int, seed: int) ->
   shares = collections.Counter(itertools.islice(itertools.cycle(scenes), count))
   rng = np.random.default_rng(seed)
   fields = np.empty((count, _SIDE, _SIDE), np.uint16)
-  rows = []
+  rows: list[tuple[object, ...]] = []
   for number, scene in enumerate(shares):
     maker = _CourseMaker(Routes(scene, task.robot))
     for _ in range(shares[scene]):
       *row, fields[len(rows)] = maker.make(rng)
       rows.append((number, *row))
-  numbers, *points = map(np.array, zip(*rows, strict=True))
-  return Courses(
-    build_atlas(list(shares), task.camera.reach),
-    jnp.asarray(numbers, jnp.int32),
-    *(jnp.asarray(column, jnp.float32) for column in points),
-    jnp.asarray(fields),
-  )
+  numbers, goals, starts, corners = (jnp.asarray(np.array(x)) for x in zip(*rows, strict=True))
+  atlas = build_atlas(list(shares), task.camera.reach)
+  return Courses(atlas, numbers, goals, starts, corners, jnp.asarray(fields))
 
 
 class _CourseMaker:
-  def __init__(self, routes: Routes):
+  def __init__(self, routes: Routes) -> None:
     self.routes = routes
     self._window: tuple[int, ...] | None = None
 

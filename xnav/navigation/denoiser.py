@@ -24,6 +24,7 @@ class NetworkConfig:
   scene_tokens: int = setting(1, "Tokens of scene memory.", low=1)
   channels: int = setting(32, "Channels for each sector in the encoder.", low=1)
   predicts: str = setting("action", "What the denoiser outputs.", choices=("action", "noise"))
+  heading_scale: float = setting(1.0, "Factor on the heading increments of an action.")
   probes: bool = setting(True, "Critics also read what the robot would meet along a path.")
 
 

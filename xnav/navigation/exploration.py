@@ -29,8 +29,7 @@ class ExplorationConfig:
   reward: rewards.RewardConfig = rewards.RewardConfig()
 
 
-@struct.dataclass
-class Group:
+class Group(struct.PyTreeNode):
   """One state's candidates, the unperturbed ones first."""
 
   observation: Observation
@@ -41,8 +40,7 @@ class Group:
     return Group(self.observation.mirrored(), paths.mirror(self.actions), self.values)
 
 
-@struct.dataclass
-class Transition:
+class Transition(struct.PyTreeNode):
   observation: Observation
   action: jax.Array  # [24, 3] as driven.
   greedy_action: jax.Array  # What the policy itself would have driven.
@@ -58,8 +56,7 @@ class Transition:
     )
 
 
-@struct.dataclass
-class Explorer:
+class Explorer(struct.PyTreeNode):
   course: jax.Array
   episode: Episode
   ledger: rewards.Ledger
@@ -90,7 +87,7 @@ class Exploration:
       no_goal[order * counts[1] // counts[2]],
     )
     candidates = jnp.concatenate([sampled, perturbed])
-    actions = jax.vmap(paths.to_action)(candidates).astype(jnp.float16)
+    actions = self.planner.actions(candidates).astype(jnp.float16)
     return Group(observation, actions, self.planner.score(weights, observation, candidates))
 
   def step(

@@ -24,8 +24,7 @@ _HEADROOM = 0.05  # m. Points further above the robot are no obstacle.
 _NOWHERE = 1e4
 
 
-@struct.dataclass
-class Memory:
+class Memory(struct.PyTreeNode):
   """A ring of keyframes in the odometry frame. It turns by motion, so waiting forgets nothing."""
 
   poses: jax.Array  # [K, 3]
@@ -34,8 +33,7 @@ class Memory:
   head: jax.Array  # The slot for the next frame.
 
 
-@struct.dataclass
-class Observation:
+class Observation(struct.PyTreeNode):
   """Bearings run counter-clockwise from straight behind."""
 
   ranges: jax.Array  # [BANDS, BEARINGS] float16 metres to the nearest point, at most RINGS[-1].

@@ -17,13 +17,13 @@ _SCALE = 4.0
 _CONTROL_POINTS = 9
 
 
-def to_action(path: jax.Array) -> jax.Array:
-  """`[24, 3]` increments of x, y and heading, times 4, within the sampler's range.
+def to_action(path: jax.Array, heading_scale: float) -> jax.Array:
+  """`[24, 3]` increments of x and y times 4, and of heading, within the sampler's range.
 
   The heading always comes from the path itself, so no operator can leave it inconsistent.
   """
   steps = reference.segments(path)
-  return jnp.clip(_SCALE * jnp.column_stack([steps, reference.turns(steps) / _SCALE]), -1, 1)
+  return jnp.clip(jnp.column_stack([_SCALE * steps, heading_scale * reference.turns(steps)]), -1, 1)
 
 
 def from_action(action: jax.Array) -> jax.Array:

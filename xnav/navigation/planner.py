@@ -71,6 +71,10 @@ class Planner:
     twins = {twin: {**critic[twin], "trunk": base["denoiser"]["trunk"]} for twin in TWINS}
     return {"tuned": base, "critic": {"encoder": base["encoder"], **twins}, **weights}
 
+  def actions(self, candidates: jax.Array) -> jax.Array:
+    """`[C, 24, 2]` paths as the networks take them."""
+    return jax.vmap(paths.to_action, (0, None))(candidates, self.config.network.heading_scale)
+
   def contexts(self, actor: Tree, observation: memory.Observation) -> tuple[Context, Context]:
     return self.actor.apply({"params": actor}, observation, method="contexts")  # type: ignore[return-value]
 
@@ -113,7 +117,7 @@ class Planner:
     self, weights: Tree, observation: memory.Observation, candidates: jax.Array
   ) -> jax.Array:
     """Values `[C]` of paths: the lesser Q once post-trained, and until then the safety score."""
-    actions = jax.vmap(paths.to_action)(candidates)
+    actions = self.actions(candidates)
     if "critic" in weights:
       return self.twin_values(weights["critic"], observation, actions).min(0)
     context, _ = self.contexts(weights["base"], observation)

@@ -11,7 +11,7 @@ from xnav.navigation import memory
 from xnav.navigation.planner import Planner, PolicyConfig
 from xnav.policies import folder as folders
 from xnav.robots.bodies import CONTROL_DT, find_robot
-from xnav.types import InputError, Tree
+from xnav.types import Tree
 
 _OBSERVATION = {
   "encoder": "geometric",
@@ -21,7 +21,6 @@ _OBSERVATION = {
   "goal": [2],
   "motion": [4],
 }
-_UNITS = {"length": "m", "angle": "rad", "time": "s", "frame": "x forward, y left, z up"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,7 +35,13 @@ def save(folder: Path, planner: Planner, weights: Tree, command: str) -> None:
   config = planner.config
   rates = {"plan_hz": 1 / config.driving.plan_seconds, "control_hz": 1 / CONTROL_DT}
   manifest = folders.Manifest(
-    "navigation", planner.robot.name, settings.flatten(config), _OBSERVATION, _UNITS, rates, command
+    "navigation",
+    planner.robot.name,
+    settings.flatten(config),
+    _OBSERVATION,
+    folders.UNITS,
+    rates,
+    command,
   )
   folders.save(folder, manifest, jax.tree.map(lambda x: np.asarray(x, np.float16), weights))
 
@@ -44,19 +49,10 @@ def save(folder: Path, planner: Planner, weights: Tree, command: str) -> None:
 def load(name: str | Path, robot: str | None = None) -> Policy:
   """Opens a policy, checked against its manifest and against the `robot` it is to drive."""
   stored = folders.load(name)
-  manifest = stored.manifest
-  wanted = {"task": "navigation", "observation": _OBSERVATION, "units": _UNITS}
-  if robot is not None:
-    wanted["robot"] = find_robot(robot).name
-  for key, value in wanted.items():
-    if getattr(manifest, key) != value:
-      raise InputError(f"{stored.folder} has the {key} {getattr(manifest, key)!r}, not {value!r}")
-  try:
-    config = settings.override(PolicyConfig(), manifest.config)
-    config.check()
-  except InputError as error:
-    raise InputError(f"the manifest in {stored.folder} is not valid: {error}") from error
-  planner = Planner(config, find_robot(manifest.robot))
+  stored.require({"task": "navigation", "observation": _OBSERVATION, "units": folders.UNITS})
+  stored.require({} if robot is None else {"robot": find_robot(robot).name})
+  planner = Planner(stored.configure(PolicyConfig()), find_robot(stored.manifest.robot))
+  planner.config.check()
 
   def fresh(key: jax.Array) -> Tree:
     return planner.branch(key, planner.init(key)) if len(stored.weights) > 1 else planner.init(key)

@@ -46,8 +46,7 @@ class PosttrainingConfig:
   mirror: bool = setting(True, "Mirror half of the states in an update.")
 
 
-@struct.dataclass
-class Learning:
+class Learning(struct.PyTreeNode):
   actor: Learner
   critic: Learner
   target: Tree
@@ -55,8 +54,7 @@ class Learning:
   updates: jax.Array
 
 
-@struct.dataclass
-class PosttrainingState:
+class PosttrainingState(struct.PyTreeNode):
   base: Tree
   learning: Learning
   explorers: Explorer
@@ -176,9 +174,7 @@ class Posttraining:
     )
     next_action = later.greedy_action
     if config.fresh_candidates:
-      weights, keys = self.weights(state), jax.random.split(next_key, config.batch)
-      propose = jax.vmap(lambda *args: self.exploration.propose(weights, *args, (1, 1, 1)))
-      next_action = propose(keys, later.observation).actions[:, 0]
+      next_action = self._propose(state, next_key, later, 1).actions[:, 0]
 
     def values(critic: Tree, step: Transition, action: jax.Array) -> jax.Array:
       twins = jax.vmap(planner.twin_values, (None, 0, 0))
@@ -231,12 +227,16 @@ class Posttraining:
     batch = self._mirror_some(mirror_key, source.sample(sample_key, config.batch)[0])
     if not config.fresh_candidates:
       return batch
-    count, weights = config.fresh_candidates, self.weights(state)
-    propose = jax.vmap(
-      lambda *args: self.exploration.propose(weights, *args, (count, count, count))
-    )
-    groups = propose(jax.random.split(propose_key, config.batch), batch.observation)
+    count = config.fresh_candidates
+    groups = self._propose(state, propose_key, batch, count)
     return groups.replace(actions=groups.actions[:, count:], values=groups.values[:, count:])
+
+  def _propose(
+    self, state: PosttrainingState, key: jax.Array, batch: Transition, count: int
+  ) -> Group:
+    """For each state, `count` new samples and as many perturbed ones."""
+    propose = functools.partial(self.exploration.propose, self.weights(state), counts=(count,) * 3)
+    return jax.vmap(propose)(jax.random.split(key, self.config.batch), batch.observation)
 
   def _mirror_some(self, key: jax.Array, batch: Tree) -> Tree:
     flips = jax.random.bernoulli(key, 0.5 * self.config.mirror, (self.config.batch,))

@@ -34,8 +34,7 @@ class PretrainingConfig:
   safety_weight: float = setting(0.02, "Weight of the safety critic's loss.")
 
 
-@struct.dataclass
-class Demonstration:
+class Demonstration(struct.PyTreeNode):
   observation: Observation
   actions: jax.Array  # [2, 24, 3] the expert's, then a turned copy for contrast.
   safety: jax.Array  # [2]
@@ -45,15 +44,13 @@ class Demonstration:
     return self.replace(observation=self.observation.mirrored(), actions=paths.mirror(self.actions))
 
 
-@struct.dataclass
-class Pupil:
+class Pupil(struct.PyTreeNode):
   course: jax.Array
   episode: Episode
   plans: jax.Array
 
 
-@struct.dataclass
-class PretrainingState:
+class PretrainingState(struct.PyTreeNode):
   learner: learners.Learner
   pupils: Pupil
   replay: Replay
@@ -120,9 +117,7 @@ class Pretraining:
     safety = jax.vmap(lambda p: expert.safety_label(courses.atlas, self.task.robot, episode, p))(
       pair
     )
-    shown = Demonstration(
-      observation, jax.vmap(paths.to_action)(pair), safety, ~episode.body.failed
-    )
+    shown = Demonstration(observation, self.planner.actions(pair), safety, ~episode.body.failed)
 
     # Driving a little off the expert's path shows the pupil how to come back to it.
     driven = geometry.rotate(path, self.config.wander * jax.random.normal(wander_key))

@@ -26,8 +26,7 @@ class RewardConfig:
   arrival: float = setting(1.5, "Geodesic reward: bonus for stopping at the goal.")
 
 
-@struct.dataclass
-class Ledger:
+class Ledger(struct.PyTreeNode):
   """What the rewards remember of an episode. It starts afresh with each one."""
 
   seconds: jax.Array

@@ -60,7 +60,7 @@ class Routes:
     while True:
       # A route of up to `limit` cells cannot leave this window.
       window = self.window((start_cell + goal_cell) // 2, int(limit) + 8)
-      passable = self.clearance[window] >= self.robot.half_width
+      passable = self.clearance[window] >= self._tightest
       whole = passable.shape == self.clearance.shape
       graph = self._whole_graph if whole else Geodesics(passable)
       field = graph.field(tuple(goal_cell - corner(window)), np.inf if whole else limit)
@@ -113,9 +113,14 @@ class Routes:
     in_range = length >= shortest and self.shortest_length(row[:2], row[2:4]) >= shortest
     return (bool(in_range), bool(in_range and blocked.any()), 0.0 if in_range else length), row
 
+  @property
+  def _tightest(self) -> float:
+    """The least clearance on a route. Cell centres miss a passage's middle by a quarter cell."""
+    return self.robot.half_width - CELL / 4
+
   @functools.cached_property
   def _whole_graph(self) -> Geodesics:
-    return Geodesics(self.clearance >= self.robot.half_width)
+    return Geodesics(self.clearance >= self._tightest)
 
   @functools.cached_property
   def _roomy_graph(self) -> Geodesics:
@@ -127,7 +132,7 @@ class Routes:
   def _nearest_passable(self, point: np.ndarray) -> np.ndarray | None:
     """The nearest cell that the robot fits in, if one is within three cells."""
     window = self.window((point / CELL).astype(int), 7)
-    cells = np.argwhere(self.clearance[window] >= self.robot.half_width) + corner(window)
+    cells = np.argwhere(self.clearance[window] >= self._tightest) + corner(window)
     return cells[np.hypot(*(centre(cells) - point).T).argmin()] if len(cells) else None
 
 

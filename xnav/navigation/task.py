@@ -15,6 +15,7 @@ from xnav.robots import physics
 from xnav.robots.bodies import CONTROL_DT, Robot
 from xnav.robots.state import State
 from xnav.settings import setting
+from xnav.types import Tree
 from xnav.world import camera as cameras
 from xnav.world.atlas import Atlas
 
@@ -41,8 +42,7 @@ class DrivingConfig:
     return round(self.plan_seconds / CONTROL_DT)
 
 
-@struct.dataclass
-class Episode:
+class Episode(struct.PyTreeNode):
   scene: jax.Array
   goal: jax.Array  # [2]
   body: State
@@ -122,7 +122,7 @@ class Task:
   def drive(self, atlas: Atlas, episode: Episode, commands: jax.Array) -> tuple[Episode, Trace]:
     """Plays `[plan_steps, 2]` commands through the physics."""
 
-    def step(body: State, command: jax.Array) -> tuple[State, tuple[jax.Array, ...]]:
+    def step(body: State, command: jax.Array) -> tuple[State, Tree]:
       near = atlas.in_touch(episode.scene, physics.read(self.engine, body)[0][:2])
       body = physics.step(physics.Model(self.engine, self.robot, near), body, command)
       return body, (*physics.read(self.engine, body), body.touching)

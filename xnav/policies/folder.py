@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -11,10 +12,12 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
-from xnav import files
+from xnav import files, settings
 from xnav.types import InputError, Tree
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
+UNITS = {"length": "m", "angle": "rad", "time": "s", "frame": "x forward, y left, z up"}
 SHIPPED = Path(__file__).parent / "shipped"
 _MANIFEST, _WEIGHTS = "manifest.json", "weights.safetensors"
 
@@ -36,6 +39,23 @@ class Stored:
   manifest: Manifest
   weights: Tree
   sha256: str
+
+  def require(self, wanted: Mapping[str, Any]) -> None:
+    """Refuses a manifest whose fields are not the `wanted` ones, naming the first difference."""
+    have, need = (
+      traverse_util.flatten_dict(x) for x in (dataclasses.asdict(self.manifest), dict(wanted))
+    )
+    for key, value in need.items():
+      if have.get(key) != value:
+        raise InputError(
+          f"the policy in {self.folder} has the {key[-1]} {have.get(key)!r}, not {value!r}"
+        )
+
+  def configure(self, defaults: T) -> T:
+    try:
+      return settings.override(defaults, self.manifest.config)
+    except InputError as error:
+      raise InputError(f"the manifest in {self.folder} is not valid: {error}") from error
 
   def check_shapes(self, expected: Tree) -> None:
     """Refuses weights other than the tree of shapes that the manifest's config calls for."""

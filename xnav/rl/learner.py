@@ -11,8 +11,7 @@ from xnav import geometry
 from xnav.types import Metrics, Tree
 
 
-@struct.dataclass
-class Learner:
+class Learner(struct.PyTreeNode):
   weights: Tree
   optimiser_state: Tree
 

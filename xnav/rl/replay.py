@@ -7,8 +7,7 @@ from flax import struct
 from xnav.types import Tree
 
 
-@struct.dataclass
-class Replay:
+class Replay(struct.PyTreeNode):
   rows: Tree  # Leaves are [length, environments, ...].
   added: jax.Array
 

@@ -23,14 +23,14 @@ with contextlib.redirect_stdout(io.StringIO()):  # It announces that the optiona
 
 
 def simulate(
-  model: mujoco.MjModel, fields: dict[str, jax.Array], state: State, ctrl: jax.Array, steps: int
+  model: mujoco.MjModel, fields: dict[str, jax.Array], state: State, ctrl: jax.Array
 ) -> tuple[State, jax.Array]:
-  """Takes `steps` steps with `fields` of the model replaced; also gives `[steps, n]` sensors."""
+  """As `rigid.simulate`."""
   device_model, blank = _on_device(model, state.qpos.dtype)
   device_model = device_model.replace(**fields)
 
   @jax.checkpoint
-  def step(state: State, _: None) -> tuple[State, jax.Array]:
+  def step(state: State, ctrl: jax.Array) -> tuple[State, jax.Array]:
     data = blank.replace(
       qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warmstart, ctrl=ctrl
     )
@@ -48,7 +48,7 @@ def simulate(
     return after, solved.sensordata
 
   with jax.default_matmul_precision("highest"):
-    return jax.lax.scan(step, state, length=steps)
+    return jax.lax.scan(step, state, ctrl)
 
 
 @functools.cache

@@ -15,12 +15,12 @@ _LOCK = threading.Lock()  # A Batch must not be used from two threads at once.
 
 
 def simulate(
-  model: mujoco.MjModel, fields: dict[str, jax.Array], state: State, ctrl: jax.Array, steps: int
+  model: mujoco.MjModel, fields: dict[str, jax.Array], state: State, ctrl: jax.Array
 ) -> tuple[State, jax.Array]:
-  """Takes `steps` steps with `fields` of the model replaced; also gives `[steps, n]` sensors."""
-  sensors = jnp.zeros((steps, model.nsensordata), state.qpos.dtype)
+  """As `rigid.simulate`."""
+  sensors = jnp.zeros((len(ctrl), model.nsensordata), state.qpos.dtype)
   return jax.pure_callback(
-    functools.partial(_run, model, steps),
+    functools.partial(_run, model),
     (state, sensors),
     fields,
     state,
@@ -37,21 +37,23 @@ def _batch(model: mujoco.MjModel, count: int) -> mujoco.batch.Batch:
 
 
 def _run(
-  model: mujoco.MjModel, steps: int, fields: dict[str, jax.Array], state: State, ctrl: jax.Array
+  model: mujoco.MjModel, fields: dict[str, jax.Array], state: State, ctrl: jax.Array
 ) -> tuple[State, np.ndarray]:
-  lead, dtype = ctrl.shape[:-1], ctrl.dtype
+  (*lead, steps, _), dtype = ctrl.shape, ctrl.dtype
   with _LOCK:
     batch = _batch(model, int(np.prod(lead)))
     inputs = [(batch.expand(name), value) for name, value in fields.items()]
-    inputs += [(batch.qpos, state.qpos), (batch.qvel, state.qvel), (batch.ctrl, ctrl)]
+    inputs += [(batch.qpos, state.qpos), (batch.qvel, state.qvel)]
     for view, value in [*inputs, (batch.qacc_warmstart, state.warmstart)]:
       view[:] = np.asarray(value).reshape(view.shape)
     batch.warning[:] = 0
-    sensors = batch.rollout(steps, record=("sensordata",))["sensordata"]
+    sensors = batch.rollout(
+      steps, np.asarray(ctrl).reshape(batch.nsim, steps, -1), record=("sensordata",)
+    )["sensordata"]
     qpos, qvel, warmstart, sensors = (
       value.astype(dtype).reshape(*lead, *value.shape[1:])
       for value in (batch.qpos, batch.qvel, batch.qacc_warmstart, sensors)
     )
     # On NaN MuJoCo quietly puts the robot back at the origin, and only a warning tells.
     failed = batch.warning.reshape(*lead, -1).any(axis=-1)
-  return State(qpos, qvel, warmstart, np.asarray(state.touching), failed), sensors
+  return state.replace(qpos=qpos, qvel=qvel, warmstart=warmstart, failed=failed), sensors

@@ -4,8 +4,7 @@ import jax
 from flax import struct
 
 
-@struct.dataclass
-class State:
+class State(struct.PyTreeNode):
   """One robot. On `reduced`, `qpos` is the pose and `qvel` is (v, w); else they are MuJoCo's."""
 
   qpos: jax.Array

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from xnav.robots import rigid
 from xnav.robots.bodies import CONTROL_DT, Robot
 from xnav.robots.state import State
 from xnav.world import prisms
@@ -93,8 +94,7 @@ def pooled_model(robot: Robot) -> mujoco.MjModel:
 def spawn(robot: Robot, pose: jax.Array) -> State:
   x, y, yaw = pose
   qpos = jnp.array([x, y, -_SINKAGE, jnp.cos(yaw / 2), 0, 0, jnp.sin(yaw / 2), 0, 0], pose.dtype)
-  rest, no = jnp.zeros(pooled_model(robot).nv, pose.dtype), jnp.array(False)
-  return State(qpos, rest, rest, no, no)
+  return rigid.at_rest(pooled_model(robot), qpos)
 
 
 def read(state: State) -> tuple[jax.Array, jax.Array]:
@@ -111,15 +111,10 @@ def wheel_rates(robot: Robot, command: jax.Array) -> jax.Array:
 def step(
   engine: str, robot: Robot, obstacles: Obstacles, state: State, command: jax.Array
 ) -> State:
-  if engine == "mjx":
-    from xnav.robots.mjx_engine import simulate
-  else:
-    from xnav.robots.mujoco_engine import simulate
   model = pooled_model(robot)
   fields = _pool_fields(model, *_fill_pool(robot, obstacles, read(state)[0]))
-  after, sensors = simulate(
-    model, fields, state, wheel_rates(robot, command), round(CONTROL_DT / TIMESTEP)
-  )
+  ctrl = jnp.tile(wheel_rates(robot, command), (round(CONTROL_DT / TIMESTEP), 1))
+  after, sensors = rigid.simulate(engine, model, fields, state, ctrl)
   return after.replace(touching=(sensors > 0).any())
 
 
@@ -159,10 +154,7 @@ def _pool_fields(
   pairs = [np.flatnonzero((model.pair_geom1 == g) | (model.pair_geom2 == g))[0] for g in geoms]
   yaw = jnp.arctan2(boxes.sin, boxes.cos)
   size = jnp.stack([boxes.half_x, boxes.half_y, (boxes.top - boxes.bottom) / 2], axis=1)
-
-  def changed(name: str, where: object, value: jax.Array) -> jax.Array:
-    return jnp.asarray(getattr(model, name), size.dtype).at[where].set(value)
-
+  changed = functools.partial(rigid.changed, model)
   position = jnp.stack([boxes.x, boxes.y, (boxes.top + boxes.bottom) / 2], axis=1)
   quaternion = jnp.stack([jnp.cos(yaw / 2), 0 * yaw, 0 * yaw, jnp.sin(yaw / 2)], axis=1)
   return {

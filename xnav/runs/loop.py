@@ -166,4 +166,4 @@ def _restore(saves: ocp.CheckpointManager, like: Tree) -> tuple[Tree, History]:
   filled = [
     saved["state"][str(i)] if x.size else np.zeros(x.shape, x.dtype) for i, x in enumerate(leaves)
   ]
-  return structure.unflatten(filled), saved["history"]
+  return jax.tree.unflatten(structure, filled), saved["history"]

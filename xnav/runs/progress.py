@@ -13,7 +13,7 @@ _LINE_SECONDS = 5.0
 
 @contextlib.contextmanager
 def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Callable[..., None]]:
-  """Yields `advance(count=1, note="")`. With no `total` it only shows that work goes on."""
+  """Yields `advance(count=1, note="")`. With no `total` it is a spinner that leaves no trace."""
   console = rich.console.Console(stderr=True, markup=False, highlight=False)
   bar = rich.progress.Progress(
     rich.progress.TextColumn("{task.description:<22}", markup=False),
@@ -22,6 +22,7 @@ def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Ca
     rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
     rich.progress.TextColumn("{task.fields[note]}", markup=False),
     console=console,
+    transient=total is None,
     disable=not console.is_interactive,
   )
   bar.add_task(title, total=total, completed=done, note="")
@@ -36,10 +37,7 @@ def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Ca
       console.print(f"{title}: {job.percentage:.0f}%, {left} left  {note}".strip(), soft_wrap=True)
 
   if bar.disable:
-    console.print(title, soft_wrap=True)
     yield advance
     return
   with bar:
     yield advance
-    if total is None:
-      bar.update(job.id, total=1, completed=1)

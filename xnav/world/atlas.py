@@ -13,8 +13,7 @@ from xnav.world.scene import Obstacles, Scene, join, make_obstacles
 TOUCH_REACH = 0.7  # m from a robot's centre. Covers its body and one control step of travel.
 
 
-@struct.dataclass
-class Index:
+class Index(struct.PyTreeNode):
   """For each square tile of each scene, the obstacles within some reach of the tile."""
 
   first_tile: jax.Array  # [scenes]
@@ -34,8 +33,7 @@ class Index:
     return jnp.where(jnp.arange(self.width) < end - begin, listed, 0)
 
 
-@struct.dataclass
-class Atlas:
+class Atlas(struct.PyTreeNode):
   """Obstacle 0 is a dummy under the floor, which pads every list."""
 
   obstacles: Obstacles

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from xnav import geometry
+from xnav.types import Tree
 from xnav.world.prisms import Prisms
 from xnav.world.scene import Material, Obstacles
 
@@ -167,7 +168,7 @@ def _sweep(
   count = chosen.sum()
   (listed,) = jnp.nonzero(chosen, size=len(chosen) + _CHUNK)
 
-  def test_chunk(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+  def test_chunk(carry: Tree) -> Tree:
     first, depth, struck = carry
     numbers = jax.lax.dynamic_slice(listed, (first,), (_CHUNK,)).astype(jnp.int32)
     # Without the barrier XLA repeats the look-up for every ray.

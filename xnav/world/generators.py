@@ -1,5 +1,6 @@
 """Random indoor scenes. All hold low obstacles, and overhanging ones at several heights."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ SPLITS = ("train", "test")
 class _Builder:
   """Collects the obstacles of one walled scene."""
 
-  def __init__(self, rng: np.random.Generator, smallest: float, largest: float):
+  def __init__(self, rng: np.random.Generator, smallest: float, largest: float) -> None:
     self.rng = rng
     self.width, self.depth = rng.uniform(smallest, largest, 2)
     self.rows: list[tuple[float, ...]] = []
@@ -34,7 +35,7 @@ class _Builder:
     self.rows.append((*position[:2], 0.0, 0.0, 0.0, radius, bottom, top, Material.METAL))
 
   def walls(self, corners: np.ndarray, thickness: float = 0.12, bottom: float = 0.0) -> None:
-    for begin, end in zip(corners[:-1], corners[1:], strict=True):
+    for begin, end in itertools.pairwise(corners):
       pose = np.append((begin + end) / 2, np.arctan2(*(end - begin)[::-1]))
       size = np.array([np.hypot(*(end - begin)) + thickness, thickness])
       self.box(pose, size, 2.4, Material.PLASTER, bottom)

@@ -18,7 +18,7 @@ class Geodesics:
       2.8% and 1.4% of the straight line. No move cuts the corner of a blocked cell.
   """
 
-  def __init__(self, passable: np.ndarray, cost: np.ndarray | None = None, reach: int = 3):
+  def __init__(self, passable: np.ndarray, cost: np.ndarray | None = None, reach: int = 3) -> None:
     self._passable = passable
     padded = np.pad(passable, reach)
     stride, open_cell = padded.shape[1], padded.ravel()

@@ -28,7 +28,7 @@ _SPEED_UP = 6
 class _View:
   """A square of the scene that holds some results whole."""
 
-  def __init__(self, results: Sequence[Result], robot: Robot, pixels: int):
+  def __init__(self, results: Sequence[Result], robot: Robot, pixels: int) -> None:
     self.trial, self.robot, self.pixels = results[0].trial, robot, pixels
     points = np.vstack([self.trial.goal, *(result.poses[:, :2] for result in results)])
     self.side = np.ptp(points, axis=0).max() + 5.0

@@ -26,7 +26,6 @@ from xnav.settings import setting
 from xnav.types import MAX_SEED, InputError, Metrics
 from xnav.world.generators import GENERATORS
 
-SHIPPED = "navigation"
 EPISODES = 60  # For each scene or generator.
 _EPISODES_PER_LAYOUT = 4
 _RECORDED = 8
@@ -43,12 +42,12 @@ class Options(EvaluationConfig):
 
 def evaluate(
   out: Path,
-  policy: str | Path = SHIPPED,
-  scenes: Sequence[str] = (),
-  episodes: int | Path = EPISODES,
-  settings: Mapping[str, Any] | None = None,
+  policy: str,
+  scenes: Sequence[str],
+  episodes: int | Path,
+  settings: Mapping[str, Any],
 ) -> Metrics:
-  options = configs.override(Options(), settings or {})
+  options = configs.override(Options(), settings)
   loaded = policies.load(policy, options.robot)
   with progress("preparing episodes"):
     groups = make_trials(scenes, episodes, loaded.planner.robot, options, options.seed)
@@ -57,13 +56,13 @@ def evaluate(
 
 def navigate(
   out: Path,
-  policy: str | Path = SHIPPED,
-  scene: str = "home",
-  start: Sequence[float] | None = None,
-  goal: Sequence[float] | None = None,
-  settings: Mapping[str, Any] | None = None,
+  policy: str,
+  scene: str,
+  start: Sequence[float] | None,
+  goal: Sequence[float] | None,
+  settings: Mapping[str, Any],
 ) -> Metrics:
-  options = configs.override(Options(), settings or {})
+  options = configs.override(Options(), settings)
   ends = _point("start", start, "x,y,yaw"), _point("goal", goal, "x,y")
   loaded = policies.load(policy, options.robot)
   with progress("preparing the scene"):
@@ -129,7 +128,7 @@ def _drive_and_write(
   options: Options,
   title: str,
 ) -> tuple[Metrics, list[Result]]:
-  engine = engines.rigid_engine() if options.physics == "auto" else options.physics
+  engine = engines.choose_engine(options.physics)
   task = Task(policy.planner.config.driving, policy.planner.robot, engine)
   with folder.claim(out):
     trials = [trial for group in groups.values() for trial in group]

@@ -20,7 +20,7 @@ from xnav.navigation.posttraining import Posttraining
 from xnav.navigation.pretraining import Pretraining
 from xnav.navigation.task import Task
 from xnav.robots.bodies import find_robot
-from xnav.robots.physics import rigid_engine
+from xnav.robots.physics import choose_engine
 from xnav.runs import folder, loop
 from xnav.runs.html import Report
 from xnav.runs.navigation import evaluate, results
@@ -32,13 +32,13 @@ from xnav.world.scene import Scene
 
 def train(
   out: Path,
-  preset: str = "default",
-  settings: Mapping[str, Any] | None = None,
-  scenes: Sequence[str] = (),
-  policy: str | Path | None = None,
-  schedule: loop.Schedule = loop.Schedule(),
+  preset: str,
+  settings: Mapping[str, Any],
+  scenes: Sequence[str],
+  policy: str | None,
+  schedule: loop.Schedule,
 ) -> Metrics:
-  runner, settings = loop.Runner(out, schedule, _digest), settings or {}
+  runner = loop.Runner(out, schedule, _digest)
   initial = None if policy is None else policies.load(policy, settings.get("robot"))
   config = _configure(preset, settings, initial)
   planner = Planner(config.policy, find_robot(config.robot))
@@ -81,7 +81,7 @@ def train(
     courses.cache_clear()
 
     test = Task(
-      task.config, task.robot, rigid_engine() if task.engine == "reduced" else task.engine
+      task.config, task.robot, choose_engine() if task.engine == "reduced" else task.engine
     )
     trials = [trial for group in groups.values() for trial in group]
     before, after = (

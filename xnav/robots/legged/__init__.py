@@ -1,0 +1,1 @@
+"""Mesh-free legged robots and their servos."""
