@@ -163,15 +163,18 @@ def test_velstand_lowers_for_cuda_and_tpu():
   assert_lowers_without_callbacks(stage, teachers, teachers.walker)
 
 
-def test_brax_can_wrap_and_step_the_task():
+@pytest.mark.parametrize(("name", "size"), [("WalkEnv", 50), ("RecoverEnv", 61)])
+def test_brax_can_wrap_and_step_the_tasks(name, size):
   from brax.envs.wrappers import training
 
-  from xnav.locomotion.brax_env import WalkEnv
+  from xnav.locomotion import brax_env
 
-  env = training.wrap(WalkEnv("go2", physics="mujoco"), episode_length=3)
+  env = training.wrap(getattr(brax_env, name)(physics="mujoco"), episode_length=3)
   state, step, dones = jax.jit(env.reset)(jax.random.split(KEY, 2)), jax.jit(env.step), []
   for _ in range(4):
     state = step(state, jnp.zeros((2, env.action_size)))
     dones.append(float(state.done[0]))
-  assert dones == [0, 0, 1, 0] and state.obs["state"].shape == (2, 50) and (state.reward > 0).all()
+  assert (
+    dones == [0, 0, 1, 0] and state.obs["state"].shape == (2, size) and (state.reward > 0).all()
+  )
   assert len([name for name in state.metrics if re.match("reward_", name)]) > 10

@@ -14,9 +14,12 @@ from xnav.robots.legged.g1 import HELD_POSE
 
 HOPPER = """<mujoco model="hopper"><worldbody><geom name="ground" type="plane" size="0 0 1"/>
 <body pos="0 0 1"><freejoint/><geom size="0.1"/>
-<body name="l" pos="0 0.1 0"><joint name="l" axis="0 1 0" range="-40 40"/><geom size="0.03" pos="0 0 -0.3"/></body>
-<body name="r" pos="0 -0.1 0"><joint name="r" axis="0 1 0"/><geom name="toe" size="0.03" pos="0 0 -0.3"/></body>
-</body></worldbody><actuator><motor joint="l" gear="2" ctrlrange="-3 3"/><position joint="r" kp="9"/></actuator>
+<body name="l" pos="0 0.1 0"><joint name="l" axis="0 1 0" range="-40 40"/>
+<geom size="0.03" pos="0 0 -0.3"/></body>
+<body name="r" pos="0 -0.1 0"><joint name="r" axis="0 1 0"/>
+<geom name="toe" size="0.03" pos="0 0 -0.3"/></body>
+</body></worldbody>
+<actuator><motor joint="l" gear="2" ctrlrange="-3 3"/><position joint="r" kp="9"/></actuator>
 <keyframe><key name="rest" qpos="0 0 1 1 0 0 0 0.1 0.1"/></keyframe></mujoco>"""
 
 

@@ -45,10 +45,12 @@ def train(
   if task != "navigation":
     from xnav.runs.locomotion.train import train as train_walk
 
-    return train_walk(task, Path(out), preset, settings or {}, _name(policy), schedule)
+    return train_walk(task, Path(out).expanduser(), preset, settings or {}, _name(policy), schedule)
   from xnav.runs.navigation.train import train as run
 
-  return run(Path(out), preset, settings or {}, _names(scenes), _name(policy), schedule)
+  return run(
+    Path(out).expanduser(), preset, settings or {}, _names(scenes), _name(policy), schedule
+  )
 
 
 def evaluate(
@@ -75,13 +77,13 @@ def evaluate(
     from xnav.runs.locomotion.evaluate import evaluate as evaluate_walk
 
     count = {} if episodes is None else {"episodes": episodes}
-    return evaluate_walk(task, Path(out), _name(policy), {**(settings or {}), **count})
+    return evaluate_walk(task, Path(out).expanduser(), _name(policy), {**(settings or {}), **count})
   from xnav.runs.navigation.evaluate import EPISODES
   from xnav.runs.navigation.evaluate import evaluate as run
 
   wanted = EPISODES if episodes is None else episodes
   wanted = Path(wanted) if isinstance(wanted, str | os.PathLike) else int(wanted)
-  return run(Path(out), _name(policy) or task, _names(scenes), wanted, settings or {})
+  return run(Path(out).expanduser(), _name(policy) or task, _names(scenes), wanted, settings or {})
 
 
 def navigate(
@@ -107,7 +109,12 @@ def navigate(
   from xnav.runs.navigation.evaluate import navigate as run
 
   return run(
-    Path(out), os.fspath(policy or "navigation"), os.fspath(scene), start, goal, settings or {}
+    Path(out).expanduser(),
+    os.fspath(policy or "navigation"),
+    os.fspath(scene),
+    start,
+    goal,
+    settings or {},
   )
 
 
@@ -118,7 +125,9 @@ def export(
   _prepare("export", task)
   from xnav.runs.locomotion.export import export as run
 
-  return run(task, Path(out), _name(policy), {} if robot is None else {"robot": _name(robot)})
+  return run(
+    task, Path(out).expanduser(), _name(policy), {} if robot is None else {"robot": _name(robot)}
+  )
 
 
 def check_task(command: str, task: str) -> None:

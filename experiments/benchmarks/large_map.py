@@ -49,8 +49,8 @@ def measure(name: str, source: str) -> float:
     seconds = time.perf_counter() - driving - (loaded - indexing)
   step = seconds / np.ceil(max(result.seconds for result in results) / task.config.plan_seconds)
   print(
-    f"{name}: {scene.size[0]:.0f} x {scene.size[1]:.0f} m, {len(scene.obstacles.solid):,} obstacles, "
-    f"loads in {loaded - began:.1f} s; 32 robots sense, plan and drive a plan in {step * 1e3:.0f} ms"
+    f"{name}: {scene.size[0]:.0f} x {scene.size[1]:.0f} m, {len(scene.obstacles.solid):,} boxes, "
+    f"loads in {loaded - began:.1f} s; 32 robots sense, plan and drive in {step * 1e3:.0f} ms"
   )
   return float(step)
 

@@ -31,9 +31,10 @@ def compare(name: str) -> None:
     )
   )
   print(
-    f"{name}: IPOPT {theirs * 1e6:.0f} us; xnav {single * 1e6:.0f} us alone ({theirs / single:.0f}x) and "
-    f"{batched * 1e6:.1f} us each in a batch ({theirs / batched:.0f}x). Cost above IPOPT's: median "
-    f"{np.median(excess):.3%}, worst {excess.max():.2%}; within 1% on {np.mean(excess < 0.01):.1%}"
+    f"{name}: IPOPT {theirs * 1e6:.0f} us; xnav {single * 1e6:.0f} us alone "
+    f"({theirs / single:.0f}x) and {batched * 1e6:.1f} us in a batch ({theirs / batched:.0f}x). "
+    f"Cost above IPOPT's: median {np.median(excess):.3%}, worst {excess.max():.2%}; "
+    f"within 1% on {np.mean(excess < 0.01):.1%}"
   )
 
 

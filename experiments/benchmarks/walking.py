@@ -1,4 +1,4 @@
-"""Time for Go2 to reach 0.10 m/s, beside Playground's recipe: python -m experiments.benchmarks.walking
+"""Go2's time to 0.10 m/s, beside Playground's recipe: python -m experiments.benchmarks.walking
 
 Clocks include compiling and leave out the evaluations, which all use the same commands.
 """

@@ -7,7 +7,7 @@ import numpy as np
 
 from xnav.types import InputError
 
-MAX_EPISODES = 100_000
+MAX_EPISODES = 10_000
 
 
 def read_episodes(path: Path) -> np.ndarray:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xnav.legged import body as bodies
+from xnav.legged import stepping
 from xnav.legged.rig import Rig
 from xnav.settings import setting
 
@@ -17,20 +18,21 @@ TOUCHING = 0.2  # A foot lower than this share of the swing height counts as on 
 class RewardWeights:
   """Rates per second. Terms that are costs are negative already."""
 
-  velocity: float = setting(1.5, "Tracking the commanded velocity, broadly.")
+  velocity: float = setting(2.5, "Tracking the commanded velocity, broadly.")
   velocity_fine: float = setting(2.0, "The same, narrowly, so that slow commands pay to follow.")
   turn: float = setting(1.2, "Tracking the commanded turn rate, both broadly and narrowly.")
-  gait: float = setting(2.5, "Lifting the feet in turn while moving; keeping them down at rest.")
+  gait: float = setting(3.5, "Lifting the feet in turn while moving; keeping them down at rest.")
+  stride: float = setting(1.0, "Swinging the feet as far, and when, the command and the clock ask.")
   head: float = setting(1.5, "Following the head command.")
   rising: float = setting(1.5, "Being upright and high, where a fall does not end the episode.")
-  tilt: float = setting(8.0, "Leaning.")
+  tilt: float = setting(5.0, "Leaning.")
   wobble: float = setting(0.03, "Rolling and pitching.")
   bounce: float = setting(0.5, "Vertical speed.")
   height: float = setting(15.0, "The trunk's height, off its home height.")
   stance: float = setting(3.0, "Feet sideways of their home places.")
   pose: float = setting(0.15, "Joints off their home angles; five times as much at rest.")
   slip: float = setting(0.3, "Feet sliding on the ground.")
-  action_rate: float = setting(0.15, "Change of the target angles.")
+  action_rate: float = setting(0.06, "Change of the actions.")
   torque: float = setting(0.2, "Torque as a share of the limit.")
   joint_limits: float = setting(5.0, "Joints in the last twentieth of their range.")
 
@@ -45,15 +47,16 @@ def tracking(rig: Rig, achieved: jax.Array, twist: jax.Array) -> dict[str, jax.A
   }
 
 
-def clocked_gait(rig: Rig, body: bodies.Body, phase: jax.Array, moving: jax.Array) -> jax.Array:
-  """How near the feet's heights are to half-sine swings timed by a clock."""
+def clocked(rig: Rig, body: bodies.Body, offsets: jax.Array) -> dict[str, jax.Array]:
+  """How near the feet are to `stepping.foot_offsets`, in height and seen from above."""
   gait = rig.robot.gait
-  wanted = moving * jnp.maximum(jnp.sin(2 * jnp.pi * (phase + np.array(gait.offsets))), 0.0)
-  on_ground = bodies.heights(rig, body)[1] / gait.swing_height - wanted
-  # Seen from the trunk a leg shortens before its foot lifts, which gives a slope out of standing.
-  from_trunk = jnp.sum(body.feet * body.rotation[:, 2], axis=1) / gait.swing_height - wanted
-  misses = abs(on_ground).mean(), abs(from_trunk - from_trunk.mean()).mean()
-  return (jnp.exp(-misses[0] / 0.3) + jnp.exp(-misses[1] / 0.3)) / 2
+  on_ground = (bodies.heights(rig, body)[1] - offsets[:, 2]) / gait.swing_height
+  miss = _footholds(body) - stepping.places(rig) - offsets[:, :2]
+  longest = rig.robot.forward_range[1] / (4 * gait.frequency)
+  return {
+    "gait": jnp.exp(-abs(on_ground).mean() / 0.3),
+    "stride": jnp.exp(-jnp.mean(miss**2) / (0.5 * longest) ** 2),
+  }
 
 
 def free_gait(rig: Rig, lifts: jax.Array, spells: jax.Array, moving: jax.Array) -> jax.Array:
@@ -79,7 +82,6 @@ def composure(rig: Rig, body: bodies.Body, moving: jax.Array) -> dict[str, jax.A
   trunk, lifts = bodies.heights(rig, body)
   angle, _ = bodies.read_encoders(rig, body.physics)
   legs = ~np.isin(np.arange(len(angle)), robot.head)
-  sideways = jnp.sum((body.feet - body.physics.qpos[:3]) * body.rotation[:, 1], axis=1)
   low, high = np.where(
     rig.model.jnt_limited[rig.joints], rig.model.jnt_range[rig.joints].T, [[-9], [9]]
   )
@@ -91,10 +93,15 @@ def composure(rig: Rig, body: bodies.Body, moving: jax.Array) -> dict[str, jax.A
     "wobble": -jnp.sum(body.gyro[:2] ** 2) * size / 0.3,
     "bounce": -(body.velocity[2] ** 2) / pace,
     "height": -((trunk / size - 0.97) ** 2),
-    "stance": -jnp.sum((sideways - rig.home_feet[:, 1]) ** 2) / size**2,
+    "stance": -jnp.sum((_footholds(body) - stepping.places(rig))[:, 1] ** 2) / size**2,
     "pose": -jnp.sum(legs * (angle - np.array(robot.home)) ** 2) * jnp.where(moving, 1.0, 5.0),
     "slip": -jnp.sum(sliding**2) / pace,
-    "action_rate": -jnp.sum((body.targets[0] - body.targets[1]) ** 2),
+    "action_rate": -jnp.sum((body.targets[0] - body.targets[1]) ** 2) / robot.action_scale**2,
     "torque": -jnp.sum((body.torque / np.array(robot.effort)) ** 2),
     "joint_limits": -jnp.maximum(beyond, 0.0).sum(),
   }
+
+
+def _footholds(body: bodies.Body) -> jax.Array:
+  """Each foot's x and y `[F, 2]` in the trunk's frame."""
+  return jnp.sum((body.feet - body.physics.qpos[:3])[:, :, None] * body.rotation[:, :2], axis=1)

@@ -16,7 +16,7 @@ CONTROL_DT = TIMESTEP * SUBSTEPS
 
 
 def scene_spec(robot: LeggedRobot, linear_servos: bool) -> mujoco.MjSpec:
-  """The robot on a floor, which all of its collision geoms touch, with an actuator for each joint."""
+  """The robot, with an actuator for each joint, on a floor that its whole body can touch."""
   spec = robot.spec()
   option = spec.option
   option.timestep, option.integrator = TIMESTEP, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
@@ -140,6 +140,22 @@ class Rig:
         if (joint := mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, hinge)) >= 0:
           angles[row, model.jnt_qposadr[joint]] = speeds[row, model.jnt_dofadr[joint]] = 1
     return angles, speeds
+
+  @functools.cached_property
+  def inverse_jacobian(self) -> np.ndarray:
+    """From small moves of the feet (x, y, z and yaw each) at home to joint angles, `[J, 4 F]`."""
+    model, data = self._standing
+    mujoco.mj_comPos(model, data)
+    blocks = []
+    for foot, point in zip(self.robot.feet, self.home_feet.astype(float), strict=True):
+      linear, angular = np.zeros((2, 3, model.nv))
+      mujoco.mj_jac(model, data, linear, angular, point, model.geom(foot[0]).bodyid[0])
+      blocks.append(np.vstack([linear, angular[::-1]])[:, model.jnt_dofadr[self.joints]])
+    # A leg with joints to spare also keeps its sole level, and turns it.
+    lever = 0.3 * self.height * (len(self.joints) > 3 * len(blocks))
+    weights = np.tile([1, 1, 1, lever, lever, lever / 10], len(blocks))
+    inverse = np.linalg.pinv(weights[:, None] * np.vstack(blocks), rcond=0.02) * weights
+    return inverse[:, np.arange(len(weights)) % 6 < 4].astype(np.float32)
 
   @functools.cached_property
   def mirrors(self) -> tuple[np.ndarray, np.ndarray] | None:

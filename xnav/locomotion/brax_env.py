@@ -1,4 +1,4 @@
-"""The walking task as a Brax `Env`. It needs the `brax` extra."""
+"""The gait tasks as Brax `Env`s. They need the `brax` extra."""
 
 import contextlib
 import io
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from xnav.formats.legged_robots import open_robot
 from xnav.legged.rig import Rig
+from xnav.locomotion.recover import Recover
 from xnav.locomotion.walk import Walk, WalkConfig, Walker
 from xnav.types import Metrics
 
@@ -30,11 +31,8 @@ class WalkEnv(base.Env):
     self.task, self._level = Walk(config, Rig(open_robot(robot), rough, False), physics), level
 
   def reset(self, rng: jax.Array) -> base.State:
-    begin_key, command_key, observe_key, rng = jax.random.split(rng, 4)
-    task, level, zero = self.task, self._level, jnp.float32(0)
-    walker = task.command(
-      command_key, task.begin(begin_key, level, level * task.config.randomisation, level)
-    )
+    begin_key, observe_key, rng = jax.random.split(rng, 3)
+    task, walker, zero = self.task, self._begin(begin_key), jnp.float32(0)
     shapes = jax.eval_shape(task.step, rng, walker, walker.action)[1].metrics
     metrics: Metrics = dict.fromkeys(shapes, zero)
     return base.State(walker, self._observe(observe_key, walker), zero, zero, metrics, {"rng": rng})
@@ -63,6 +61,24 @@ class WalkEnv(base.Env):
   def backend(self) -> str:
     return self.task.engine
 
+  def _begin(self, key: jax.Array) -> Walker:
+    (begin_key, command_key), task, level = jax.random.split(key), self.task, self._level
+    return task.command(
+      command_key, task.begin(begin_key, level, level * task.config.randomisation, level)
+    )
+
   def _observe(self, key: jax.Array, walker: Walker) -> dict[str, jax.Array]:
     observation = self.task.observe(key, walker)
     return {"state": observation["actor"], "privileged_state": observation["critic"]}
+
+
+class RecoverEnv(WalkEnv):
+  """Half of the episodes start fallen or crouched, and a fall ends nothing."""
+
+  def __init__(
+    self, robot: str = "microduck", physics: str = "mjx", config: WalkConfig = WalkConfig()
+  ) -> None:
+    self.task = Recover(config, Rig(open_robot(robot), False, True), physics, lying_share=0.5)
+
+  def _begin(self, key: jax.Array) -> Walker:
+    return self.task.reset(key)

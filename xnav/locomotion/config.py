@@ -40,8 +40,10 @@ class Config(Setup):
 class VelstandConfig(Config):
   """`walk` and `ppo` make the walking teacher, whose network the final policy starts from."""
 
-  getup: PpoConfig = PpoConfig(steps=500, discount=0.98, noise=0.5, target_kl=0.04)
-  velstand: PpoConfig = PpoConfig(steps=400, epochs=2, entropy=0.0, rate=2e-4, target_kl=0.0)
+  getup: PpoConfig = PpoConfig(steps=600, discount=0.98, target_kl=0.05, hinted_steps=0)
+  velstand: PpoConfig = PpoConfig(
+    steps=300, epochs=2, entropy=0.0, rate=2e-4, target_kl=0.0, hinted_steps=0
+  )
   cloning: CloningConfig = CloningConfig()
 
 
@@ -58,13 +60,14 @@ _PAPER = {  # The sizes of MuJoCo Playground's recipe.
   "ppo.rate": 3e-4,
   "ppo.target_kl": 0.0,
   "ppo.mirror": False,
+  "ppo.hinted_steps": 0,
 }
 PRESETS = {
   "quick": override(Config(), {"ppo.steps": 500}),
-  "default": override(Config(), {"ppo.steps": 2500, "ground": "rough"}),
+  "default": override(Config(), {"ppo.steps": 1200, "ground": "rough"}),
   "paper": override(Config(), _PAPER),
 }
-_DUCK = override(VelstandConfig(), {"robot": "microduck", "ppo.steps": 1500})
+_DUCK = override(VelstandConfig(), {"robot": "microduck", "ppo.steps": 1100, "ppo.width": 384})
 _PUBLISHED = {
   "robots": 4096,
   "epochs": 5,
@@ -74,7 +77,7 @@ _PUBLISHED = {
   "mirror": False,
 }
 VELSTAND_PRESETS = {
-  "quick": override(_DUCK, {"ppo.steps": 500, "getup.steps": 250, "velstand.steps": 150}),
+  "quick": override(_DUCK, {"ppo.steps": 700, "getup.steps": 250, "velstand.steps": 150}),
   "default": _DUCK,
   "paper": override(
     _DUCK,

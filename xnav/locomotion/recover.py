@@ -8,7 +8,7 @@ import numpy as np
 
 from xnav import geometry
 from xnav.legged import body as bodies
-from xnav.legged.falls import fallen_poses
+from xnav.legged.falls import fallen_poses, halfway_poses
 from xnav.locomotion.walk import Walk, Walker
 
 UP_TILT, DOWN_TILT = np.cos(np.radians([25, 35]))  # As cosines.
@@ -40,7 +40,7 @@ def laid(walker: Walker, qpos: jax.Array) -> Walker:
 class Recover(Walk):
   """With commands that are always to stand, this is the get-up teacher's task."""
 
-  lying_share: float  # Of episodes that start from a fall.
+  lying_share: float  # Of episodes that start fallen or crouched.
 
   def reset(self, key: jax.Array, previous: Walker | None = None) -> Walker:
     begin_key, command_key, pose_key, draw_key = jax.random.split(key, 4)
@@ -49,7 +49,8 @@ class Recover(Walk):
       command_key, self.begin(begin_key, 1.0, self.config.randomisation, roughness)
     )
     poses = fallen_poses(self.rig, 400, (0,))
-    pose = jax.random.choice(pose_key, poses.reshape(-1, poses.shape[-1]))
+    poses = np.vstack([*poses, halfway_poses(self.rig, 2400)])
+    pose = jax.random.choice(pose_key, poses)
     walker = geometry.select(lying < self.lying_share, laid(walker, pose), walker)
     return walker.replace(seconds=age * self.config.episode_seconds * (previous is None))
 
@@ -64,5 +65,6 @@ class Recover(Walk):
       name: term * jnp.where(up, 1.0, 0.1 if name == "action_rate" else 0.0)
       for name, term in super().terms(walker).items()
     }
-    standing = jnp.exp(-2 * (1 - upright) / 0.6**2 - (0.95 - risen) ** 2 / 0.35**2)
-    return terms | {"rising": (1 + upright) / 2 + risen * (1 + upright) / 2 + 2 * standing}
+    bent = jnp.mean(self.parts(walker)["position"] ** 2)
+    facing = (1 + upright) / 2
+    return terms | {"rising": facing * (0.7 + facing**3 * (2.5 * risen**2 + jnp.exp(-bent / 0.3)))}

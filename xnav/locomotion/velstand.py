@@ -26,7 +26,7 @@ class CloningConfig:
   rate: float = setting(1e-3, "Adam's learning rate for cloning at the start; it falls to a 20th.")
   epochs: int = setting(3, "Passes over each rollout.", low=1)
   remap: bool = setting(True, "Give the walking teacher the command that makes it reach ours.")
-  check_every: int = setting(50, "Iterations between evaluations of the checkpoint.", low=1)
+  check_every: int = setting(60, "Iterations between evaluations of the checkpoint.", low=1)
   check_trials: int = setting(20, "Get-up trials of each kind in one of those.", low=1)
 
 

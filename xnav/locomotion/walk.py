@@ -11,7 +11,7 @@ from flax import struct
 
 from xnav import geometry
 from xnav.legged import body as bodies
-from xnav.legged import rewards
+from xnav.legged import rewards, stepping
 from xnav.legged.rig import CONTROL_DT, Rig
 from xnav.rl.ppo import Outcome
 from xnav.settings import setting
@@ -20,6 +20,7 @@ RELIEF = 0.12  # Between the lowest and the highest block of rough ground, in tr
 MAX_RELIEF = 0.05  # m.
 STANDING = 1e-3  # A twist shorter than this is the command to stand.
 _PRIVILEGED = ("velocity", "achieved", "trunk_height", "lifts", "spells", "make_up")
+_BLOWN_UP = 1e3  # m/s or rad/s. Such a state would spoil the running statistics.
 Scalar = jax.Array | float
 _NOISE = {"velocity": 0.05, "gyro": 0.1, "gravity": 0.03, "position": 0.01, "speed": 0.5}
 
@@ -32,7 +33,7 @@ class WalkConfig:
   episode_seconds: float = setting(20.0, "Length of a training episode.", low=0.1)
   standing: float = setting(0.12, "Share of commands that are to stand still.", high=1)
   clock_seconds: float = setting(
-    220.0, "For a robot that observes no clock: seconds of its life over which a lent one fades."
+    300.0, "For a robot that observes no clock: seconds of its life over which a lent one fades."
   )
   reward: rewards.RewardWeights = rewards.RewardWeights()
 
@@ -182,12 +183,16 @@ class Walk:
     parts, names = self.parts(walker), self.rig.robot.observation
     clean = jnp.concatenate([parts[name] for name in names])
     noise = np.concatenate([np.full(len(parts[name]), _NOISE.get(name, 0.0)) for name in names])
+    hint = stepping.scripted_action(self.rig, walker.phase, walker.twist, walker.moving)
     draws = jax.random.uniform(key, (len(clean) + 1,))
     hidden = np.concatenate([np.full(len(parts[name]), name == "body") for name in names])
     hidden = hidden & (draws[-1] >= self._clock_share(walker))
     return {
       "actor": jnp.where(hidden, 0.0, clean + noise * (2 * draws[:-1] - 1)),
       "critic": jnp.concatenate([clean, *(parts[name] for name in _PRIVILEGED)]),
+      "hint": hint.at[np.array(self.rig.robot.head, int)].set(
+        walker.head / self.rig.robot.action_scale
+      ),
     }
 
   def _clock_share(self, walker: Walker) -> jax.Array:
@@ -210,7 +215,8 @@ class Walk:
     )
     return walker.replace(
       body=body,
-      achieved=walker.achieved + (body.twist - walker.achieved) * CONTROL_DT / (CONTROL_DT + robot.gait.sway_seconds),
+      achieved=walker.achieved
+      + (body.twist - walker.achieved) * CONTROL_DT / (CONTROL_DT + robot.gait.sway_seconds),
       action=action,
       phase=(walker.phase + robot.gait.frequency * CONTROL_DT) % 1,
       spells=jnp.where(was == now, walker.spells, 0.0) + CONTROL_DT,
@@ -234,6 +240,7 @@ class Walk:
     metrics = {f"reward_{name}": term for name, term in terms.items()}
     metrics |= {"velocity_error": geometry.safe_norm(walker.achieved[:2] - walker.twist[:2])}
     sound = jnp.isfinite(sum(metrics.values())) & ~body.physics.failed
+    sound &= abs(body.physics.qvel).max() < _BLOWN_UP
     fallen = self.has_fallen(walker) | ~sound
     # With no reward below zero, falling is never a way out.
     reward = jnp.where(fallen, 0.0, CONTROL_DT * jnp.maximum(sum(terms.values()), 0.0))
@@ -249,12 +256,16 @@ class Walk:
 
   def terms(self, walker: Walker) -> dict[str, jax.Array]:
     rig, body = self.rig, walker.body
-    terms = rewards.tracking(rig, walker.achieved, walker.twist) | rewards.composure(rig, body, walker.moving)
-    terms["gait"] = rewards.clocked_gait(rig, body, walker.phase, walker.moving)
+    terms = rewards.tracking(rig, walker.achieved, walker.twist) | rewards.composure(
+      rig, body, walker.moving
+    )
+    offsets = stepping.foot_offsets(rig, walker.phase, walker.twist, walker.moving)
+    terms |= rewards.clocked(rig, body, offsets)
     if "clock" not in rig.robot.observation:
       timed = jnp.minimum(10 * self._clock_share(walker), 1.0)
       free = rewards.free_gait(rig, bodies.heights(rig, body)[1], walker.spells, walker.moving)
       terms["gait"] = timed * terms["gait"] + (1 - timed) * free
+      terms["stride"] *= timed
     if rig.robot.head:
       terms["head"] = jnp.exp(-abs(self.head_error(walker)) / 0.3).mean()
     return terms

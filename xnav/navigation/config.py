@@ -22,7 +22,7 @@ class Config:
   goals: int = setting(
     12_000, "Goals shared among all scenes; each takes 74 kB.", low=1, high=50_000
   )
-  episodes: int = setting(60, "Test episodes for each scene or generator.", low=1, high=100_000)
+  episodes: int = setting(60, "Test episodes for each scene or generator.", low=1, high=10_000)
   policy: PolicyConfig = PolicyConfig()
   pretraining: PretrainingConfig = PretrainingConfig()
   posttraining: PosttrainingConfig = PosttrainingConfig()
@@ -55,7 +55,7 @@ _PAPER = {
   "policy.driving.timing": "constant",
   "policy.driving.reverse_cut": True,
   "policy.tuned_steps": 6,
-  "pretraining.batch": 2048,
+  "pretraining.batch": 64,  # One GPU's share: NavDP had 32 of them.
   "pretraining.rate": 1e-4,
   "pretraining.final_rate": 5e-5,
   "pretraining.wander": 0.0,
@@ -67,7 +67,7 @@ _PAPER = {
   "posttraining.warmup_steps": 100,
   "posttraining.critic_only_updates": 100,
   "posttraining.updates": 3,
-  "posttraining.batch": 1344,
+  "posttraining.batch": 24,  # One process's share: X-NavDP had 56 of them.
   "posttraining.discount": 0.99,
   "posttraining.target_rate": 0.0025,
   "posttraining.critic_rate": 2e-5,

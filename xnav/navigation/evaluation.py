@@ -129,6 +129,7 @@ def drive_trials(
         results[number] = _conclude(
           task, trials[number], traces[number], failed[slot], moments[number]
         )
+        traces[number].clear()
         on_result()
         plans[slot] = 0
         if waiting < len(trials):

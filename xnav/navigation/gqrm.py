@@ -28,7 +28,7 @@ class GqrmConfig:
 def reweight(
   config: GqrmConfig, values: jax.Array, temperature: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-  """The best candidates of each of `[states, candidates]` values and their weights, `[states, k]`."""
+  """From `[states, candidates]` values, the best candidates and their weights, `[states, k]`."""
   batch_deviation = jnp.std(values, ddof=1)
 
   def reweight_group(group: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -85,10 +85,12 @@ class Routes:
     of what it has. With an `anchor`, every goal is the roomy cell nearest to that point.
     """
     found: list[tuple[tuple[bool, bool, float], np.ndarray]] = []
+    hard = 0
     for _ in range(10 * count + 20):
       goal = self.random_cell(rng) if anchor is None else self._nearest_roomy(anchor)
       found.append(self._propose(rng, goal, shortest, longest))
-      if sum(in_range and blocked for (in_range, blocked, _), _ in found) == count:
+      hard += found[-1][0][1]
+      if hard == count:
         break
     found.sort(key=lambda entry: entry[0], reverse=True)
     return np.array([row for _, row in found[:count]])

@@ -114,5 +114,6 @@ def _find(name: str | Path) -> Path:
     if (folder / _MANIFEST).is_file():
       return folder
   raise InputError(
-    f"the policy {str(name)!r} is neither a folder with a {_MANIFEST} nor one of {', '.join(shipped)}"
+    f"the policy {str(name)!r} is neither a folder with a {_MANIFEST} "
+    f"nor one of {', '.join(shipped)}"
   )

@@ -23,7 +23,7 @@ class PpoConfig:
   steps: int = setting(1000, "Iterations, each a rollout and its updates.")
   robots: int = setting(256, "Robots that learn side by side.", low=1)
   horizon: int = setting(24, "Control steps in a rollout.", low=1)
-  epochs: int = setting(3, "Passes over each rollout.", low=1)
+  epochs: int = setting(4, "Passes over each rollout.", low=1)
   minibatches: int = setting(4, "Gradient steps in a pass.", low=1)
   width: int = setting(256, "Width of the first hidden layer; each next is half as wide.", low=16)
   depth: int = setting(2, "Hidden layers.", low=1, high=4)
@@ -34,6 +34,7 @@ class PpoConfig:
   noise: float = setting(0.4, "Deviation of the actions' exploration noise at the start.", low=1e-3)
   rate: float = setting(3e-3, "Highest learning rate at the start; the ceiling falls to a 30th.")
   target_kl: float = setting(0.03, "Divergence that the rate adapts to; 0 holds the rate fixed.")
+  hinted_steps: int = setting(130, "Iterations over which imitating the task's hint fades out.")
   mirror: bool = setting(True, "Make the networks mirror-symmetric, if the robot is.")
 
 
@@ -45,7 +46,10 @@ class Outcome(NamedTuple):
 
 
 class Environment(Protocol):
-  """One robot's task. Observations are dicts with a flat vector for each of the `ROLES`."""
+  """One robot's task. Observations are dicts with a flat vector for each of the `ROLES`.
+
+  With `hinted_steps` they also hold a "hint": a rough action to imitate at first.
+  """
 
   @property
   def action_size(self) -> int: ...
@@ -217,6 +221,9 @@ class Ppo:
       spread = (jnp.exp(2 * old_log_noise) + (mean - batch.mean) ** 2) * jnp.exp(-2 * log_noise)
       kl = jnp.sum(log_noise - old_log_noise + (spread - 1) / 2, axis=1).mean()
       total = surrogate + value_loss - config.entropy * left * log_noise.sum()
+      if config.hinted_steps:
+        fading = jnp.maximum(1 - state.iteration / config.hinted_steps, 0.0) ** 2
+        total += fading * jnp.mean((mean - batch.observation["hint"]) ** 2) / config.noise**2
       return total, {"value_loss": value_loss, "kl": kl}
 
     def descend(learner: Learner, chosen: jax.Array) -> tuple[Learner, Metrics]:

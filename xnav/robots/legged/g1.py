@@ -57,7 +57,7 @@ G1 = LeggedRobot(
   joints=tuple(link.name for leg in _LEGS for link in leg),
   home=(-0.3, 0.0, 0.0, 0.6, -0.3, 0.0) * 2,
   feet=tuple(tuple(f"{side}_sole{index}" for index in range(4)) for side in ("left", "right")),
-  gait=Gait(frequency=1.7, offsets=(0, 0.5), swing_height=0.08),
+  gait=Gait(frequency=2.0, offsets=(0, 0.5), swing_height=0.08, track=0.7),
   forward_range=(-0.5, 0.8),
   max_sideways=0.3,
   max_turn=1.0,

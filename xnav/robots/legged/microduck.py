@@ -21,7 +21,7 @@ _TRUNK = Link(
    Shape("right_flank", 21, (-26, -12, 14), (14, -12, 14)),
    Shape("battery", 14, (-36, 0, -28), (-36, 0, 16))),
 )  # fmt: skip
-# The corners of a 54 x 41 mm sole, tilted so that it lies flat when the foot is rolled by 5 degrees.
+# The corners of a 54 x 41 mm sole, tilted to lie flat when the foot is rolled by 5 degrees.
 _SOLE = tuple(
   Shape(f"left_sole{index}", 4, (x, 50.4 + y, -101.3 + y * math.tan(math.radians(5))))
   for index, (x, y) in enumerate(((-49.8, 18), (-49.8, -18), (0.2, 18), (0.2, -18)))

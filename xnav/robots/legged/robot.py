@@ -17,6 +17,7 @@ class Gait:
   frequency: float  # Strides a second.
   offsets: tuple[float, ...]  # Of each foot, as a share of the stride.
   swing_height: float  # m.
+  track: float = 1.0  # How far apart the feet go, as a share of their distance at home.
   sway_seconds: float = 0.0  # A robot that must waddle is judged by its twist averaged over this.
 
 

@@ -74,7 +74,7 @@ def _learn_to_get_up(
   )
   # These pushes topple the robot, so that it also learns to rise from the falls it really takes.
   shaken = dataclasses.replace(config.walk, push=2.5, episode_seconds=8.0)
-  standing = dataclasses.replace(shaken, standing=1.0, episode_seconds=3.0)
+  standing = dataclasses.replace(shaken, standing=1.0, episode_seconds=2.5, push=1.0)
   stage = Ppo(config.getup, Recover(standing, test.rig, test.engine, lying_share=0.9))
   getter = runner.run(
     "getting-up", stage, lambda: None, getup_key, jax.jit(stage.fresh_weights)(init_key)
@@ -88,7 +88,7 @@ def _learn_to_get_up(
 
 
 def _inherit(config: Config, initial: policies.Gait | None, settings: Mapping[str, Any]) -> Config:
-  """A starting policy fixes the network, needs no lent clock, and is velstand's walking teacher."""
+  """A starting policy fixes the network, needs no hints, and is velstand's walking teacher."""
   if initial is None:
     return config
   network = {f"ppo.{name}": value for name, value in initial.network.items()}
@@ -96,7 +96,9 @@ def _inherit(config: Config, initial: policies.Gait | None, settings: Mapping[st
     if settings.get(name, value) != value:
       raise InputError(f"{name} is {value} in the starting policy and cannot be changed")
   skipped = {"ppo.steps": 0} if isinstance(config, VelstandConfig) else {}
-  return configs.override(config, {**network, "walk.clock_seconds": 0, **skipped, **settings})
+  return configs.override(
+    config, {**network, "walk.clock_seconds": 0, "ppo.hinted_steps": 0, **skipped, **settings}
+  )
 
 
 def _digest(history: loop.History) -> Metrics:

@@ -71,7 +71,8 @@ def add_comparison(
 
 def _caption(number: int, result: Result) -> str:
   ending = "arrived" if result.success else "diverged" if result.diverged else "ran out of time"
-  return f"Episode {number}, {result.trial.scene.name}: {ending}; {result.seconds:.0f} s, {result.contacts} contacts."
+  place = f"Episode {number}, {result.trial.scene.name}"
+  return f"{place}: {ending}; {result.seconds:.0f} s, {result.contacts} contacts."
 
 
 def _write_tables(out: Path, task: Task, results: Sequence[Result]) -> None:
