@@ -57,7 +57,7 @@ class Copying:
 
 def test_it_finds_a_known_optimum_with_an_exactly_symmetric_policy():
   stage, key = (
-    ppo.Ppo(ppo.PpoConfig(steps=60, robots=64, horizon=8, width=32, hinted_steps=0), Copying()),
+    ppo.Ppo(ppo.PpoConfig(steps=60, robots=64, horizon=8, width=32), Copying()),
     jax.random.key(0),
   )
   state = jax.tree.map(jnp.copy, stage.init(None, key, stage.fresh_weights(key)))

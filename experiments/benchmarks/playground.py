@@ -22,7 +22,6 @@ from xnav.robots.mjx_engine import mjx
 PPO = PpoConfig(
   steps=10**6, robots=512, horizon=20, epochs=4, minibatches=8, width=512, depth=3,
   trace_decay=0.95, clip=0.3, entropy=0.01, noise=0.69, rate=3e-4, target_kl=0.0, mirror=False,
-  hinted_steps=0,
 )  # fmt: skip
 _RIG = Rig(dataclasses.replace(GO2, damping=(0.5,) * 12), rough=False, whole_body=False)
 _HOME = np.array(GO2.home, np.float32)

@@ -28,7 +28,7 @@ class Tracker(struct.PyTreeNode):
   max_speed: Any = 0.5  # m/s, forwards and backwards.
   max_turn: Any = 0.5  # rad/s.
   dt: Any = 0.1  # s.
-  iterations: int = struct.field(pytree_node=False, default=6)
+  iterations: int = struct.field(pytree_node=False, default=4)
 
 
 class Solution(NamedTuple):

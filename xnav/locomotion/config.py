@@ -40,7 +40,10 @@ class Config(Setup):
 class VelstandConfig(Config):
   """`walk` and `ppo` make the walking teacher, whose network the final policy starts from."""
 
-  getup: PpoConfig = PpoConfig(steps=600, discount=0.98, target_kl=0.05, hinted_steps=0)
+  getup: PpoConfig = PpoConfig(
+    steps=400, robots=128, horizon=16, discount=0.94, trace_decay=0.85, entropy=0.0, noise=1.5,
+    rate=5e-3, target_kl=0.05, hinted_steps=0,
+  )  # fmt: skip
   velstand: PpoConfig = PpoConfig(
     steps=300, epochs=2, entropy=0.0, rate=2e-4, target_kl=0.0, hinted_steps=0
   )

@@ -38,8 +38,6 @@ def laid(walker: Walker, qpos: jax.Array) -> Walker:
 
 @dataclasses.dataclass(frozen=True)
 class Recover(Walk):
-  """With commands that are always to stand, this is the get-up teacher's task."""
-
   lying_share: float  # Of episodes that start fallen or crouched.
 
   def reset(self, key: jax.Array, previous: Walker | None = None) -> Walker:
@@ -49,7 +47,7 @@ class Recover(Walk):
       command_key, self.begin(begin_key, 1.0, self.config.randomisation, roughness)
     )
     poses = fallen_poses(self.rig, 400, (0,))
-    poses = np.vstack([*poses, halfway_poses(self.rig, 2400)])
+    poses = np.vstack([*poses, halfway_poses(self.rig, 700)])
     pose = jax.random.choice(pose_key, poses)
     walker = geometry.select(lying < self.lying_share, laid(walker, pose), walker)
     return walker.replace(seconds=age * self.config.episode_seconds * (previous is None))

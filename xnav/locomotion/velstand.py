@@ -10,7 +10,7 @@ import optax
 from flax import struct
 
 from xnav import geometry
-from xnav.locomotion import evaluation, getup_trials, recover
+from xnav.locomotion import evaluation, getup, getup_trials, recover
 from xnav.locomotion.walk import Walk
 from xnav.rl.learner import Learner, adam
 from xnav.rl.ppo import Ppo, PpoConfig, PpoState, act, shuffled_batches
@@ -105,7 +105,8 @@ class Velstand:
     if self.cloning.remap:
       forward = jnp.interp(forward, teachers.achieved, teachers.commanded) * (forward != 0)
     walking = act(teachers.walker, seen.at[:, twist.start].set(forward))
-    rising = act(teachers.getter, seen.at[:, twist].set(0))
+    rising = act(teachers.getter, getup.blinkered(self.walk, seen))
+    rising = jnp.clip(rising, -getup.LARGEST_ACTION, getup.LARGEST_ACTION)
     up = recover.is_up(*posture)
     return jnp.where(up[:, None], walking, rising), up | recover.is_down(*posture)
 

@@ -32,6 +32,7 @@ class WalkConfig:
   command_seconds: float = setting(4.0, "Mean time between commands, and between pushes.", low=0.1)
   episode_seconds: float = setting(20.0, "Length of a training episode.", low=0.1)
   standing: float = setting(0.12, "Share of commands that are to stand still.", high=1)
+  head_hint: float = setting(0.3, "Lasting weight on aiming the head straight at its command.")
   clock_seconds: float = setting(
     300.0, "For a robot that observes no clock: seconds of its life over which a lent one fades."
   )
@@ -183,6 +184,7 @@ class Walk:
     parts, names = self.parts(walker), self.rig.robot.observation
     clean = jnp.concatenate([parts[name] for name in names])
     noise = np.concatenate([np.full(len(parts[name]), _NOISE.get(name, 0.0)) for name in names])
+    head = np.array(self.rig.robot.head, int)
     hint = stepping.scripted_action(self.rig, walker.phase, walker.twist, walker.moving)
     draws = jax.random.uniform(key, (len(clean) + 1,))
     hidden = np.concatenate([np.full(len(parts[name]), name == "body") for name in names])
@@ -190,9 +192,9 @@ class Walk:
     return {
       "actor": jnp.where(hidden, 0.0, clean + noise * (2 * draws[:-1] - 1)),
       "critic": jnp.concatenate([clean, *(parts[name] for name in _PRIVILEGED)]),
-      "hint": hint.at[np.array(self.rig.robot.head, int)].set(
-        walker.head / self.rig.robot.action_scale
-      ),
+      "hint": hint.at[head].set(walker.head / self.rig.robot.action_scale),
+      # Left to the reward alone, the head is put to work as a counterweight.
+      "hint_floor": jnp.zeros_like(hint).at[head].set(self.config.head_hint),
     }
 
   def _clock_share(self, walker: Walker) -> jax.Array:
@@ -230,6 +232,10 @@ class Walk:
     upright = (walker.body.gravity[2] < -np.cos(np.radians(50))) & (trunk > 0.6 * self.rig.height)
     return ~upright | walker.body.physics.failed
 
+  def is_sound(self, walker: Walker) -> jax.Array:
+    physics = walker.body.physics
+    return (abs(physics.qvel) < _BLOWN_UP).all() & ~physics.failed
+
   def head_error(self, walker: Walker) -> jax.Array:
     return self.parts(walker)["position"][np.array(self.rig.robot.head, int)] - walker.head
 
@@ -239,8 +245,7 @@ class Walk:
     terms = {name: getattr(weights, name) * term for name, term in self.terms(walker).items()}
     metrics = {f"reward_{name}": term for name, term in terms.items()}
     metrics |= {"velocity_error": geometry.safe_norm(walker.achieved[:2] - walker.twist[:2])}
-    sound = jnp.isfinite(sum(metrics.values())) & ~body.physics.failed
-    sound &= abs(body.physics.qvel).max() < _BLOWN_UP
+    sound = self.is_sound(walker)
     fallen = self.has_fallen(walker) | ~sound
     # With no reward below zero, falling is never a way out.
     reward = jnp.where(fallen, 0.0, CONTROL_DT * jnp.maximum(sum(terms.values()), 0.0))

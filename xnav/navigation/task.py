@@ -114,7 +114,7 @@ class Task:
       max_speed=limits[0],
       max_turn=limits[1],
       dt=CONTROL_DT,
-      iterations=3 if by_limits else 6,  # A reference within the limits is nearly the answer.
+      iterations=3,  # From rest at the path's start, more gain under 1%.
     )
     poses = timing(path, CONTROL_DT * jnp.arange(1, _HORIZON + 1), *limits)
     return ilqr.solve(tracker, jnp.zeros(3), poses).controls[: self.config.plan_steps]

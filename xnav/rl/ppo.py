@@ -48,7 +48,8 @@ class Outcome(NamedTuple):
 class Environment(Protocol):
   """One robot's task. Observations are dicts with a flat vector for each of the `ROLES`.
 
-  With `hinted_steps` they also hold a "hint": a rough action to imitate at first.
+  They may also hold a "hint", a rough action to imitate at first, and "hint_floor", the weight
+  that each of its entries keeps afterwards.
   """
 
   @property
@@ -221,9 +222,10 @@ class Ppo:
       spread = (jnp.exp(2 * old_log_noise) + (mean - batch.mean) ** 2) * jnp.exp(-2 * log_noise)
       kl = jnp.sum(log_noise - old_log_noise + (spread - 1) / 2, axis=1).mean()
       total = surrogate + value_loss - config.entropy * left * log_noise.sum()
-      if config.hinted_steps:
-        fading = jnp.maximum(1 - state.iteration / config.hinted_steps, 0.0) ** 2
-        total += fading * jnp.mean((mean - batch.observation["hint"]) ** 2) / config.noise**2
+      if "hint" in batch.observation:
+        fading = jnp.maximum(config.hinted_steps - state.iteration, 0) / max(config.hinted_steps, 1)
+        heed = jnp.maximum(fading**2, batch.observation["hint_floor"])
+        total += jnp.mean(heed * (mean - batch.observation["hint"]) ** 2) / config.noise**2
       return total, {"value_loss": value_loss, "kl": kl}
 
     def descend(learner: Learner, chosen: jax.Array) -> tuple[Learner, Metrics]:

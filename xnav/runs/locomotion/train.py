@@ -12,6 +12,7 @@ import jax
 from xnav import settings as configs
 from xnav.locomotion import policy as policies
 from xnav.locomotion.config import TASK_PRESETS, Config, VelstandConfig
+from xnav.locomotion.getup import GetUp
 from xnav.locomotion.recover import Recover
 from xnav.locomotion.velstand import Velstand, measure_teachers
 from xnav.locomotion.walk import Walk
@@ -21,7 +22,7 @@ from xnav.runs.html import Report
 from xnav.runs.locomotion.evaluate import assess_and_write, make_walk
 from xnav.types import InputError, Metrics, Tree
 
-_FIRST = ("velocity_error", "reward")  # Shown beside the progress bar.
+_FIRST = ("velocity_error", "rises_per_second", "reward")  # Shown beside the progress bar.
 
 
 def train(
@@ -73,9 +74,11 @@ def _learn_to_get_up(
     jax.random.fold_in(jax.random.key(config.seed), 2), 3
   )
   # These pushes topple the robot, so that it also learns to rise from the falls it really takes.
-  shaken = dataclasses.replace(config.walk, push=2.5, episode_seconds=8.0)
-  standing = dataclasses.replace(shaken, standing=1.0, episode_seconds=2.5, push=1.0)
-  stage = Ppo(config.getup, Recover(standing, test.rig, test.engine, lying_share=0.9))
+  shaken = dataclasses.replace(config.walk, push=2.5, head_hint=0.0, episode_seconds=8.0)
+  fallen = Recover(
+    dataclasses.replace(shaken, episode_seconds=4.0), test.rig, test.engine, lying_share=1.0
+  )
+  stage = Ppo(config.getup, GetUp(fallen, walker))
   getter = runner.run(
     "getting-up", stage, lambda: None, getup_key, jax.jit(stage.fresh_weights)(init_key)
   )
@@ -102,4 +105,4 @@ def _inherit(config: Config, initial: policies.Gait | None, settings: Mapping[st
 
 
 def _digest(history: loop.History) -> Metrics:
-  return {name: float(history[name].mean()) for name in (*_FIRST, *history)}
+  return {name: float(history[name].mean()) for name in (*_FIRST, *history) if name in history}
