@@ -143,6 +143,9 @@ def test_each_teacher_has_its_gate_and_its_command():
   )
   seen = jnp.asarray(critic[:, :61])
   targets, gated = stage.lessons(teachers, {"actor": seen, "critic": critic})
+  critic[:, DUCK.place("spells")] = 1.0
+  stalled, _ = stage.lessons(teachers, {"actor": seen, "critic": critic})
+  np.testing.assert_allclose(stalled[0], act(teachers.walker, seen[0].at[48].set(0.36)), atol=1e-6)
   assert gated.tolist() == [True, False, True, True]
   np.testing.assert_allclose(targets[0], act(teachers.walker, seen[0].at[48].set(0.2)), atol=1e-6)
   np.testing.assert_allclose(
@@ -170,7 +173,11 @@ def test_brax_can_wrap_and_step_the_tasks(name, size):
   from xnav.locomotion import brax_env
 
   env = training.wrap(getattr(brax_env, name)(physics="mujoco"), episode_length=3)
-  state, step, dones = jax.jit(env.reset)(jax.random.split(KEY, 2)), jax.jit(env.step), []
+  state, step, dones = (
+    jax.jit(env.reset)(jax.random.split(jax.random.PRNGKey(0), 2)),
+    jax.jit(env.step),
+    [],
+  )
   for _ in range(4):
     state = step(state, jnp.zeros((2, env.action_size)))
     dones.append(float(state.done[0]))

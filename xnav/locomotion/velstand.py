@@ -18,6 +18,7 @@ from xnav.settings import setting
 from xnav.types import Metrics, Tree
 
 _CHECKED_SPEEDS = np.array([0.10, 0.15, 0.30], np.float32)
+_BRISK = 0.9  # Of the largest command.
 _WANTED_SHARE = 0.85  # Of each of those speeds, beyond which a checkpoint earns no more credit.
 
 
@@ -69,7 +70,9 @@ class Velstand:
     """`weights` are the walker's. Its statistics are made young again, to take in lying down."""
     youth = jnp.full(1, 10.0 * self.config.robots * self.config.horizon)
     statistics = {role: {**held, "count": youth} for role, held in weights["statistics"].items()}
-    state = self.ppo.init(None, key, {**weights, "statistics": statistics})
+    # The walker's noise would shake the robot into walking, and hide a dead zone from training.
+    quiet = jnp.full_like(weights["log_noise"], np.log(self.config.noise))
+    state = self.ppo.init(None, key, {**weights, "statistics": statistics, "log_noise": quiet})
     cloning = self._optimiser.init(weights["actor"])
     return VelstandState(state, cloning, self.ppo.weights(state), jnp.float32(1e6))
 
@@ -96,19 +99,32 @@ class Velstand:
 
   def lessons(self, teachers: Teachers, observations: Tree) -> tuple[jax.Array, jax.Array]:
     """The action that a teacher would take in each state, and whether either one's gate is open."""
-    seen, (twist, gravity, height) = (
-      observations["actor"],
-      map(self.walk.place, ("twist", "gravity", "trunk_height")),
-    )
-    posture = -observations["critic"][:, gravity.stop - 1], observations["critic"][:, height.start]
-    forward = seen[:, twist.start]
+    place, seen, known = self.walk.place, observations["actor"], observations["critic"]
+    posture = -known[:, place("gravity")][:, 2], known[:, place("trunk_height")][:, 0]
+    twist = seen[:, place("twist")]
     if self.cloning.remap:
-      forward = jnp.interp(forward, teachers.achieved, teachers.commanded) * (forward != 0)
-    walking = act(teachers.walker, seen.at[:, twist.start].set(forward))
+      twist = self._remapped(teachers, twist, known[:, place("spells")].min(1))
+    walking = act(teachers.walker, seen.at[:, place("twist")].set(twist))
     rising = act(teachers.getter, getup.blinkered(self.walk, seen))
     rising = jnp.clip(rising, -getup.LARGEST_ACTION, getup.LARGEST_ACTION)
     up = recover.is_up(*posture)
     return jnp.where(up[:, None], walking, rising), up | recover.is_down(*posture)
+
+  def _remapped(self, teachers: Teachers, twist: jax.Array, still_for: jax.Array) -> jax.Array:
+    """The commands `[N, 3]` that make the walker do `twist`.
+
+    A slow command keeps it walking but does not get it started, so while both feet have been still
+    for half a stride it is given a brisk one.
+    """
+    robot, forward = self.walk.rig.robot, twist[:, 0]
+    twist = twist.at[:, 0].set(
+      jnp.interp(forward, teachers.achieved, teachers.commanded) * (forward != 0)
+    )
+    briskness = geometry.safe_norm(
+      twist / np.array([robot.forward_range[1], robot.max_sideways, robot.max_turn])
+    )
+    stalled = still_for > 0.5 / robot.gait.frequency
+    return twist * jnp.where(stalled, jnp.clip(_BRISK / (briskness + 1e-6), 1, 8), 1)[:, None]
 
   @property
   def _optimiser(self) -> optax.GradientTransformation:

@@ -74,7 +74,9 @@ def _learn_to_get_up(
     jax.random.fold_in(jax.random.key(config.seed), 2), 3
   )
   # These pushes topple the robot, so that it also learns to rise from the falls it really takes.
-  shaken = dataclasses.replace(config.walk, push=2.5, head_hint=0.0, episode_seconds=8.0)
+  shaken = dataclasses.replace(
+    config.walk, push=2.5, head_hint=0.0, standing=0.3, episode_seconds=8.0
+  )
   fallen = Recover(
     dataclasses.replace(shaken, episode_seconds=4.0), test.rig, test.engine, lying_share=1.0
   )
