@@ -45,8 +45,8 @@ def test_shipped_velstand(tmp_path):
     and metrics["yaw_drift"] <= 0.05
   )
   assert (
-    metrics["speed_at_0.10"] >= 0.07
-    and metrics["speed_at_0.15"] >= 0.105
+    metrics["slowest_at_0.10"] >= 0.07
+    and metrics["slowest_at_0.15"] >= 0.105
     and metrics["speed_at_0.30"] >= 0.2
   )
 
@@ -145,7 +145,8 @@ def test_each_teacher_has_its_gate_and_its_command():
   targets, gated = stage.lessons(teachers, {"actor": seen, "critic": critic})
   critic[:, DUCK.place("spells")] = 1.0
   stalled, _ = stage.lessons(teachers, {"actor": seen, "critic": critic})
-  np.testing.assert_allclose(stalled[0], act(teachers.walker, seen[0].at[48].set(0.36)), atol=1e-6)
+  lift = abs(stalled[0] - targets[0])
+  assert lift[3] > 0.5 and lift[5:].max() < 1e-5  # The left knee bends, and no other limb moves.
   assert gated.tolist() == [True, False, True, True]
   np.testing.assert_allclose(targets[0], act(teachers.walker, seen[0].at[48].set(0.2)), atol=1e-6)
   np.testing.assert_allclose(

@@ -45,7 +45,14 @@ class VelstandConfig(Config):
     rate=5e-3, target_kl=0.05, hinted_steps=0,
   )  # fmt: skip
   velstand: PpoConfig = PpoConfig(
-    steps=300, epochs=2, entropy=0.0, noise=0.06, rate=5e-5, target_kl=0.0, hinted_steps=0
+    steps=300,
+    epochs=2,
+    entropy=0.0,
+    noise=0.04,
+    rate=3e-5,
+    mirror=False,
+    target_kl=0.0,
+    hinted_steps=0,
   )
   cloning: CloningConfig = CloningConfig()
 

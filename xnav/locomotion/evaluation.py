@@ -64,6 +64,7 @@ def summarise(walk: Walk, assessment: Assessment) -> Metrics:
   metrics = {
     "velocity_error": random.velocity_error.mean(),
     "turn_error": random.turn_error.mean(),
+    "mean_turn_error": abs(random.achieved - random.twist)[:, 2].mean(),
     "fall_rate": np.append(random.fallen, sweep.fallen).mean(),
     "yaw_drift": abs(sweep.achieved[~standing, :, 2].mean(1)).max(),
     "standing_speed": sweep.velocity_error[standing].mean(),
@@ -71,6 +72,9 @@ def summarise(walk: Walk, assessment: Assessment) -> Metrics:
     **({"head_error": random.head_error.mean()} if walk.rig.robot.head else {}),
     **{f"speed_at_{s:.2f}": x for s, x in zip(speeds, sweep.achieved[..., 0].mean(1), strict=True)},
   }
+  for speed, starts in zip(speeds, sweep.achieved[..., 0], strict=True):
+    if speed in _SLOW_SPEEDS:
+      metrics[f"slowest_at_{speed:.2f}"] = starts.min()
   return {"episodes": random.fallen.size + sweep.fallen.size} | {
     k: float(x) for k, x in metrics.items()
   }

@@ -11,22 +11,23 @@ from flax import struct
 
 from xnav import geometry
 from xnav.locomotion import evaluation, getup, getup_trials, recover
-from xnav.locomotion.walk import Walk
+from xnav.locomotion.walk import STANDING, Walk
 from xnav.rl.learner import Learner, adam
 from xnav.rl.ppo import Ppo, PpoConfig, PpoState, act, shuffled_batches
 from xnav.settings import setting
 from xnav.types import Metrics, Tree
 
 _CHECKED_SPEEDS = np.array([0.10, 0.15, 0.30], np.float32)
-_BRISK = 0.9  # Of the largest command.
-_WANTED_SHARE = 0.85  # Of each of those speeds, beyond which a checkpoint earns no more credit.
+_SLACK = 0.15  # Share by which a checkpoint may miss one of those speeds at no cost.
 
 
 @dataclasses.dataclass(frozen=True)
 class CloningConfig:
   rate: float = setting(1e-3, "Adam's learning rate for cloning at the start; it falls to a 20th.")
   epochs: int = setting(3, "Passes over each rollout.", low=1)
-  remap: bool = setting(True, "Give the walking teacher the command that makes it reach ours.")
+  dead_zone_fix: bool = setting(
+    True, "Give the walking teacher the command that makes it reach ours, and a first step."
+  )
   check_every: int = setting(60, "Iterations between evaluations of the checkpoint.", low=1)
   check_trials: int = setting(20, "Get-up trials of each kind in one of those.", low=1)
 
@@ -102,29 +103,25 @@ class Velstand:
     place, seen, known = self.walk.place, observations["actor"], observations["critic"]
     posture = -known[:, place("gravity")][:, 2], known[:, place("trunk_height")][:, 0]
     twist = seen[:, place("twist")]
-    if self.cloning.remap:
-      twist = self._remapped(teachers, twist, known[:, place("spells")].min(1))
-    walking = act(teachers.walker, seen.at[:, place("twist")].set(twist))
+    forward = jnp.interp(twist[:, 0], teachers.achieved, teachers.commanded) * (twist[:, 0] != 0)
+    remapped = seen.at[:, place("twist").start].set(forward)
+    walking = act(teachers.walker, remapped if self.cloning.dead_zone_fix else seen)
+    if self.cloning.dead_zone_fix:
+      walking += self._first_step(twist, known[:, place("spells")].min(1))
     rising = act(teachers.getter, getup.blinkered(self.walk, seen))
     rising = jnp.clip(rising, -getup.LARGEST_ACTION, getup.LARGEST_ACTION)
     up = recover.is_up(*posture)
     return jnp.where(up[:, None], walking, rising), up | recover.is_down(*posture)
 
-  def _remapped(self, teachers: Teachers, twist: jax.Array, still_for: jax.Array) -> jax.Array:
-    """The commands `[N, 3]` that make the walker do `twist`.
+  def _first_step(self, twist: jax.Array, still_for: jax.Array) -> jax.Array:
+    """What to add to `[N, J]` actions so that a robot stalled under a command lifts a foot.
 
-    A slow command keeps it walking but does not get it started, so while both feet have been still
-    for half a stride it is given a brisk one.
+    A slow command keeps a symmetric walker walking, but gives it no reason to start.
     """
-    robot, forward = self.walk.rig.robot, twist[:, 0]
-    twist = twist.at[:, 0].set(
-      jnp.interp(forward, teachers.achieved, teachers.commanded) * (forward != 0)
-    )
-    briskness = geometry.safe_norm(
-      twist / np.array([robot.forward_range[1], robot.max_sideways, robot.max_turn])
-    )
-    stalled = still_for > 0.5 / robot.gait.frequency
-    return twist * jnp.where(stalled, jnp.clip(_BRISK / (briskness + 1e-6), 1, 8), 1)[:, None]
+    rig = self.walk.rig
+    stalled = (geometry.safe_norm(twist) > STANDING) & (still_for > 0.5 / rig.robot.gait.frequency)
+    lift = rig.inverse_jacobian[:, 2] * rig.robot.gait.swing_height / rig.robot.action_scale
+    return stalled[:, None] * lift
 
   @property
   def _optimiser(self) -> optax.GradientTransformation:
@@ -159,7 +156,7 @@ class Velstand:
     trials = getup_trials.run(self.walk, weights, self.cloning.check_trials, (1, 0))
     twists = np.outer(np.repeat(_CHECKED_SPEEDS, 6), [1, 0, 0]).astype(np.float32)
     walks = evaluation.run(self.walk, 0, 0, 8.0, weights, jax.random.key(0), twists)[0]
-    slowness = jnp.maximum(_WANTED_SHARE - walks.achieved[:, 0] / twists[:, 0], 0).mean()
+    slowness = jnp.maximum(abs(walks.achieved[:, 0] / twists[:, 0] - 1) - _SLACK, 0).mean()
     veering = jnp.maximum(abs(walks.achieved[:, 2].mean()) - 0.02, 0)
     finer = 0.01 * trials.seconds_down.mean() + 0.1 * walks.velocity_error.mean()
     return 5 * trials.failed.mean() + walks.fallen.mean() + slowness + veering + finer

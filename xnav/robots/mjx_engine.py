@@ -43,6 +43,9 @@ def simulate(
     stiffness = jnp.where(solved._impl.efc_force != 0, rows.efc_D, 0.0)
     qacc = _equilibrium(solved.qacc, mass, rows.efc_J, stiffness, rows.efc_aref, data.qfrc_smooth)
     data = data.replace(qacc=qacc, qfrc_constraint=mass @ qacc - data.qfrc_smooth)
+    # Adding nothing makes the integrator's factorisation wait for the solver's. Two large LAPACK
+    # batches at once each wait on the other's thread, which hangs a machine with two cores.
+    data = data.tree_replace({"_impl.M": rows.M + 0 * solved.qacc[0]})
     data = mjx.implicit(device_model, data)
     after = state.replace(qpos=data.qpos, qvel=data.qvel, warmstart=qacc)
     return after, solved.sensordata
