@@ -241,7 +241,7 @@ class Walk:
 
   def step(self, key: jax.Array, walker: Walker, action: jax.Array) -> tuple[Walker, Outcome]:
     walker = self.advance(walker, action)
-    body, weights = walker.body, self.config.reward
+    weights = self.config.reward
     terms = {name: getattr(weights, name) * term for name, term in self.terms(walker).items()}
     metrics = {f"reward_{name}": term for name, term in terms.items()}
     metrics |= {"velocity_error": geometry.safe_norm(walker.achieved[:2] - walker.twist[:2])}

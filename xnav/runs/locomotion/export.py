@@ -25,7 +25,7 @@ def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]
       f"{out} holds a policy, whose manifest would be replaced; choose another --out"
     )
   layout = interface["observation"]["observation layout"]
-  lists = {
+  lists: dict[str, list[Any]] = {
     "joint_names": list(robot.joints),
     "default_joint_pos": [float(x) for x in robot.home],
     "joint_stiffness": [float(x) for x in robot.stiffness],
