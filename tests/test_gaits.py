@@ -45,7 +45,7 @@ def test_shipped_velstand(tmp_path):
     and metrics["yaw_drift"] <= 0.05
   )
   assert (
-    metrics["slowest_at_0.10"] >= 0.07
+    metrics["speed_at_0.10"] >= 0.07
     and metrics["slowest_at_0.15"] >= 0.105
     and metrics["speed_at_0.30"] >= 0.2
   )

@@ -32,6 +32,7 @@ class WalkConfig:
   command_seconds: float = setting(4.0, "Mean time between commands, and between pushes.", low=0.1)
   episode_seconds: float = setting(20.0, "Length of a training episode.", low=0.1)
   standing: float = setting(0.12, "Share of commands that are to stand still.", high=1)
+  slow: float = setting(0.0, "Share of commands that are slow and straight.", high=1)
   head_hint: float = setting(0.3, "Lasting weight on aiming the head straight at its command.")
   clock_seconds: float = setting(
     300.0, "For a robot that observes no clock: seconds of its life over which a lent one fades."
@@ -143,6 +144,8 @@ class Walk:
     twist_key, other_key = jax.random.split(key)
     draws = jax.random.uniform(other_key, (4 + len(walker.head),))
     twist = self.draw_twist(twist_key) * (draws[:3] < np.array([0.9, 0.6, 0.75]))
+    slow = jnp.array([twist[0] / 2, 0, 0])
+    twist = jnp.where(draws[3] > 1 - self.config.slow, slow, twist)
     head = (2 * draws[4:] - 1) * np.array(self.rig.robot.head_range) * walker.level
     return walker.replace(twist=twist * (draws[3] > self.config.standing), head=head)
 

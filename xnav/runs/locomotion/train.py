@@ -75,7 +75,13 @@ def _learn_to_get_up(
   )
   # These pushes topple the robot, so that it also learns to rise from the falls it really takes.
   shaken = dataclasses.replace(
-    config.walk, push=2.5, head_hint=0.0, standing=0.3, command_seconds=3.0, episode_seconds=8.0
+    config.walk,
+    push=2.5,
+    head_hint=0.0,
+    standing=0.2,
+    slow=0.45,
+    command_seconds=3.0,
+    episode_seconds=8.0,
   )
   fallen = Recover(
     dataclasses.replace(shaken, episode_seconds=4.0), test.rig, test.engine, lying_share=1.0
