@@ -94,6 +94,7 @@ def add_obstacles(spec: mujoco.MjSpec, obstacles: Obstacles) -> list[str]:
 def static_scene(obstacles: Obstacles) -> tuple[mujoco.MjModel, mujoco.MjData]:
   spec = mujoco.MjSpec()
   spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+  spec.add_material(name="any")  # mjx.ray fails on a model with none.
   add_obstacles(spec, obstacles)
   model = spec.compile()
   data = mujoco.MjData(model)
