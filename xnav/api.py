@@ -137,10 +137,14 @@ def check_task(command: str, task: str) -> None:
 
 
 def _prepare(command: str, task: str, scenes: object = ()) -> None:
-  """Checks the task, and has JAX keep compiled programs unless the user has told it where."""
   check_task(command, task)
   if scenes and task != "navigation":
     raise InputError(f"{task} takes no scenes")
+  keep_compiled()
+
+
+def keep_compiled() -> None:
+  """Has JAX keep compiled programs, unless the user has told it where."""
   import jax
   import platformdirs
 

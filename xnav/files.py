@@ -18,12 +18,12 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
-  """A JSON object that xnav wrote, whose `format_version` this release can read."""
+  """A JSON object that xnav wrote, in format `version` or an earlier one."""
   try:
     value = json.loads(path.read_bytes())
   except (OSError, ValueError, RecursionError) as error:
     raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
   found = value.get("format_version") if isinstance(value, dict) else None
-  if found != version:
-    raise InputError(f"{path} has format_version {found!r}, but this xnav reads {version}")
+  if found not in range(1, version + 1):
+    raise InputError(f"{path} has format_version {found!r}, but this xnav reads up to {version}")
   return dict(value)

@@ -7,6 +7,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+
+def namespace(tree: Any) -> Any:
+  """`jax.numpy` if any leaf is a JAX array, else NumPy, whose results are constants under `jit`."""
+  return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(tree)) else np
 
 
 def safe_norm(x: jax.Array) -> jax.Array:
@@ -54,6 +60,39 @@ def from_frame(pose: Any, points: Any) -> Any:
 def to_frame(pose: Any, points: Any) -> Any:
   """The inverse of `from_frame`."""
   return rotate(points - pose[..., :2], -pose[..., 2])
+
+
+def compose(pose: Any, move: Any) -> Any:
+  """The pose reached by a `[..., 3]` move given in the frame of `pose`."""
+  xp = namespace((pose, move))
+  return xp.concatenate([from_frame(pose, move[..., :2]), pose[..., 2:] + move[..., 2:]], axis=-1)
+
+
+def between(pose: Any, later: Any) -> Any:
+  """The inverse of `compose`: the move that leads from one pose to another."""
+  xp = namespace((pose, later))
+  turn = wrap(later[..., 2:] - pose[..., 2:])
+  return xp.concatenate([to_frame(pose, later[..., :2]), turn], axis=-1)
+
+
+def rotation(roll: Any, pitch: Any, yaw: Any) -> Any:
+  """The `[3, 3]` matrix that rolls about x, then pitches about y, then yaws about z."""
+  xp = namespace((roll, pitch, yaw))
+  (cr, sr), (cp, sp), (cy, sy) = ((xp.cos(a), xp.sin(a)) for a in (roll, pitch, yaw))
+  return xp.array(
+    [
+      [cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr],
+      [sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr],
+      [-sp, cp * sr, cp * cr],
+    ]
+  )
+
+
+def angles(matrix: Any) -> tuple[Any, Any, Any]:
+  """The roll, pitch and yaw of a `rotation`."""
+  xp = namespace(matrix)
+  pitch = -xp.arcsin(xp.clip(matrix[2, 0], -1, 1))
+  return xp.arctan2(matrix[2, 1], matrix[2, 2]), pitch, xp.arctan2(matrix[1, 0], matrix[0, 0])
 
 
 def running_sum(values: jax.Array) -> jax.Array:

@@ -47,6 +47,12 @@ def override(config: T, changes: Mapping[str, Any]) -> T:
   return config
 
 
+def adopt(config: T, stored: Mapping[str, Any], *skipped: str) -> T:
+  """As `override`, but names that the config lacks are passed over."""
+  names = flatten(config).keys() - set(skipped)
+  return override(config, {name: value for name, value in stored.items() if name in names})
+
+
 def choose(presets: Mapping[str, T], name: str) -> T:
   if name not in presets:
     raise InputError(f"preset must be one of {', '.join(presets)}, not {name!r}")

@@ -10,11 +10,10 @@ import PIL.Image
 
 from xnav.formats.yaml_keys import Keys
 from xnav.types import InputError
-from xnav.world.scene import FloorPlan, Scene, scene_from_plan
+from xnav.world.scene import MAX_BOXES, FloorPlan, Scene, scene_from_plan
 
 MAX_CELLS = 80_000_000
 MAX_AREA = 250_000  # m^2.
-MAX_BOXES = 1_000_000
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 _REQUIRED = ("image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh")
 _MODES = ("trinary", "scale", "raw")

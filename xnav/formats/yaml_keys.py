@@ -1,5 +1,6 @@
 """Small YAML files of named values. They are parsed but never constructed, so nothing can run."""
 
+import contextlib
 import dataclasses
 import difflib
 import math
@@ -44,6 +45,13 @@ class Keys:
       if name not in nodes and name in required:
         raise InputError(f"{path}: the key {name!r} is missing")
     return cls(path, nodes)
+
+  @classmethod
+  def has(cls, path: Path, key: str) -> bool:
+    """False also for a file that cannot be read, so that its usual reader says why."""
+    with contextlib.suppress(InputError):
+      return key in cls.read(path, (), ())
+    return False
 
   def __contains__(self, key: str) -> bool:
     return key in self._nodes

@@ -9,9 +9,11 @@ from flax import struct
 
 from xnav.legged import ground
 from xnav.legged.rig import CONTROL_DT, SUBSTEPS, Rig
-from xnav.robots import rigid
+from xnav.robots import pool, rigid
 from xnav.robots.legged import bam
 from xnav.robots.state import State
+
+Fields = dict[str, jax.Array]  # Some of the model's, by name.
 
 
 class MakeUp(struct.PyTreeNode):
@@ -123,17 +125,24 @@ def heights(rig: Rig, body: Body) -> tuple[jax.Array, jax.Array]:
   return body.physics.qpos[2] - under.mean(), body.feet[:, 2] - rig.home_feet[:, 2] - under
 
 
-def step(rig: Rig, engine: str, body: Body, target: jax.Array) -> Body:
-  """Sends `[J]` target angles, and simulates `CONTROL_DT`."""
+def step(
+  rig: Rig, engine: str, body: Body, target: jax.Array, surroundings: Fields | None = None
+) -> Body:
+  """Sends `[J]` target angles, and simulates `CONTROL_DT`. `surroundings` are a pool's fields."""
   targets = jnp.vstack([target, body.targets[:-1]])
   late = (body.make_up.delay - jnp.arange(SUBSTEPS) + SUBSTEPS - 1) // SUBSTEPS
   servos = _run_bam if rig.robot.servo == "bam" else _run_pd
-  after, sensors = servos(rig, engine, _fields(rig, body), body, targets[late])
-  feet = sensors[: body.feet.size].reshape(-1, 3)
+  after, sensors = servos(
+    rig, engine, _fields(rig, body) | (surroundings or {}), body, targets[late]
+  )
+  feet = sensors[-1, : body.feet.size].reshape(-1, 3)
+  if rig.among_obstacles:
+    touching = (sensors[:, -pool.BOXES_PER_CAPSULE * len(rig.capsules) :] > 0).any()
+    after = after.replace(physics=after.physics.replace(touching=touching))
   return after.replace(targets=targets, feet=feet, foot_velocity=(feet - body.feet) / CONTROL_DT)
 
 
-def _fields(rig: Rig, body: Body) -> dict[str, jax.Array]:
+def _fields(rig: Rig, body: Body) -> Fields:
   model, make_up = rig.model, body.make_up
   trunk = model.jnt_bodyid[0]
   extra = model.body_mass[trunk] * (make_up.trunk_mass - 1)
@@ -153,7 +162,7 @@ def _fields(rig: Rig, body: Body) -> dict[str, jax.Array]:
 
 
 def _run_pd(
-  rig: Rig, engine: str, fields: dict[str, jax.Array], body: Body, targets: jax.Array
+  rig: Rig, engine: str, fields: Fields, body: Body, targets: jax.Array
 ) -> tuple[Body, jax.Array]:
   """MuJoCo runs these servos itself, which lets it damp them implicitly."""
   robot, strength = rig.robot, body.make_up.strength
@@ -166,11 +175,11 @@ def _run_pd(
     np.array(robot.stiffness) * (targets[-1] - angle) - np.array(robot.damping) * speed
   )
   effort = np.array(robot.effort)
-  return body.replace(physics=physics, torque=jnp.clip(torque, -effort, effort)), sensors[-1]
+  return body.replace(physics=physics, torque=jnp.clip(torque, -effort, effort)), sensors
 
 
 def _run_bam(
-  rig: Rig, engine: str, fields: dict[str, jax.Array], body: Body, targets: jax.Array
+  rig: Rig, engine: str, fields: Fields, body: Body, targets: jax.Array
 ) -> tuple[Body, jax.Array]:
   model, make_up = rig.model, body.make_up
   dofs, axes = model.jnt_dofadr[rig.joints], model.jnt_axis[rig.joints]
@@ -184,8 +193,7 @@ def _run_bam(
       engine, model, fields | friction, body.physics, torque[None]
     )
     # The sensors give the torque on each link from its servo, so the load is the opposite.
-    load = -jnp.sum(sensors[body.feet.size :].reshape(-1, 3) * axes, axis=1)
+    load = -jnp.sum(sensors[body.feet.size :][: axes.size].reshape(-1, 3) * axes, axis=1)
     return body.replace(physics=physics, torque=torque, load=load), sensors
 
-  body, sensors = jax.lax.scan(substep, body, targets)
-  return body, sensors[-1]
+  return jax.lax.scan(substep, body, targets)

@@ -11,7 +11,7 @@ from xnav.legged import stepping
 from xnav.legged.rig import Rig
 from xnav.settings import setting
 
-TOUCHING = 0.2  # A foot lower than this share of the swing height counts as on the ground.
+_TOUCHING = 0.2  # A foot lower than this share of the swing height counts as on the ground.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +35,10 @@ class RewardWeights:
   action_rate: float = setting(0.06, "Change of the actions.")
   torque: float = setting(0.2, "Torque as a share of the limit.")
   joint_limits: float = setting(5.0, "Joints in the last twentieth of their range.")
+
+
+def airborne(rig: Rig, lifts: jax.Array) -> jax.Array:
+  return lifts > _TOUCHING * rig.robot.gait.swing_height
 
 
 def tracking(rig: Rig, achieved: jax.Array, twist: jax.Array) -> dict[str, jax.Array]:
@@ -70,7 +74,7 @@ def free_gait(rig: Rig, lifts: jax.Array, spells: jax.Array, moving: jax.Array) 
   """
   gait = rig.robot.gait
   raised, share = lifts / gait.swing_height, spells * 2 * gait.frequency
-  in_air = raised > TOUCHING
+  in_air = airborne(rig, lifts)
   stepping = (in_air.sum() == 1) & (jnp.sum(share * in_air) < 1.0) & (share.max() < 1.8)
   quality = jnp.minimum(2.5 * share.min(), 1.0) * (1 + jnp.minimum(raised.max(), 1.0)) / 2
   return jnp.where(moving, stepping * quality, ~in_air.any())
@@ -86,7 +90,7 @@ def composure(rig: Rig, body: bodies.Body, moving: jax.Array) -> dict[str, jax.A
     rig.model.jnt_limited[rig.joints], rig.model.jnt_range[rig.joints].T, [[-9], [9]]
   )
   beyond = abs(angle - (low + high) / 2) - 0.45 * (high - low)
-  sliding = (lifts < TOUCHING * robot.gait.swing_height)[:, None] * body.foot_velocity[:, :2]
+  sliding = ~airborne(rig, lifts)[:, None] * body.foot_velocity[:, :2]
   pace = 9.81 * size / 3  # A squared speed that suits a leg of this length.
   return {
     "tilt": -jnp.sum(body.gravity[:2] ** 2),

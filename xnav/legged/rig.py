@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from xnav.legged import ground
+from xnav.robots import pool
 from xnav.robots.legged import bam
 from xnav.robots.legged.robot import LeggedRobot, find_mirror
 
@@ -48,10 +49,11 @@ class Rig:
   robot: LeggedRobot
   rough: bool
   whole_body: bool  # Otherwise only the feet touch the ground, which is faster.
+  among_obstacles: bool = False  # Every limb can meet the boxes of a `pool`.
 
   @functools.cached_property
   def model(self) -> mujoco.MjModel:
-    """Its sensors are each foot's position and then, for BAM servos, each joint's torque."""
+    """Its sensors are each foot's position, for BAM servos each joint's torque, then the pool's."""
     robot, kinds = self.robot, mujoco.mjtSensor
     spec = scene_spec(robot, linear_servos=robot.servo == "pd")
     soles = {name for foot in robot.feet for name in foot}
@@ -80,7 +82,26 @@ class Rig:
     for name in robot.joints if robot.servo == "bam" else ():
       site = spec.joint(name).parent.add_site(name=f"xnav_{name}")
       spec.add_sensor(type=kinds.mjSENS_TORQUE, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=site.name)
+    if self.among_obstacles:
+      pool.add_to(spec, self._limbs)
     return spec.compile()
+
+  @property
+  def _limbs(self) -> list[str]:
+    """The geoms that meet obstacles: all but the studs under a sole."""
+    studs = {name for foot in self.robot.feet if len(foot) > 1 for name in foot}
+    return [name for name in self.shapes if name not in studs]
+
+  @functools.cached_property
+  def capsules(self) -> np.ndarray:
+    """Two end points and a radius for each of those geoms, at home."""
+    model, data = self._standing
+    rows = []
+    for name in self._limbs:
+      (radius, half, _), placed = model.geom(name).size, data.geom(name)
+      axis = half * placed.xmat.reshape(3, 3)[:, 2]
+      rows.append([*(placed.xpos - axis), *(placed.xpos + axis), radius])
+    return np.array(rows)
 
   @functools.cached_property
   def shapes(self) -> list[str]:

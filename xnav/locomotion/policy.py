@@ -28,7 +28,6 @@ class Gait:
 def interface(walk: Walk) -> dict[str, Any]:
   """The manifest's fields that must agree between a policy and the robot that runs it."""
   robot = walk.rig.robot
-  parts = jax.eval_shape(lambda key: walk.parts(walk.reset(key)), jax.random.key(0))
 
   def rounded(values: tuple[float, ...]) -> list[float]:
     return np.round(values, 4).tolist()
@@ -38,7 +37,7 @@ def interface(walk: Walk) -> dict[str, Any]:
     "robot": robot.name,
     "observation": {
       "joint order": list(robot.joints),
-      "observation layout": [[name, parts[name].size] for name in robot.observation],
+      "observation layout": [[name, walk.sizes[name]] for name in robot.observation],
       "home pose": rounded(robot.home),
       "action scale": robot.action_scale,
       "actuator model": robot.servo,
@@ -66,6 +65,6 @@ def load(name: str | Path, walk: Walk) -> Gait:
   stored = folders.load(name)
   stored.require(interface(walk))
   config = stored.configure(PpoConfig())
-  stored.check_shapes(jax.eval_shape(Ppo(config, walk).fresh_weights, jax.random.key(0)))
+  stored.check_shapes(jax.eval_shape(lambda: Ppo(config, walk).fresh_weights(jax.random.key(0))))
   network = {name: settings.flatten(config)[name] for name in _NETWORK}
   return Gait(stored.weights, network, stored.manifest.command, stored.sha256)

@@ -18,6 +18,7 @@ from xnav.settings import setting
 from xnav.types import Metrics, Tree
 
 _CHECKED_SPEEDS = np.array([0.10, 0.15, 0.30], np.float32)
+_STALL_WEIGHT = 8.0  # Stalls are brief, so unweighted they would count for too little.
 _SLACK = 0.15  # Share by which a checkpoint may miss one of those speeds at no cost.
 
 
@@ -99,29 +100,33 @@ class Velstand:
     return state.best
 
   def lessons(self, teachers: Teachers, observations: Tree) -> tuple[jax.Array, jax.Array]:
-    """The action that a teacher would take in each state, and whether either one's gate is open."""
+    """The action that a teacher would take in each state, and its weight: 0 between the gates."""
     place, seen, known = self.walk.place, observations["actor"], observations["critic"]
     posture = -known[:, place("gravity")][:, 2], known[:, place("trunk_height")][:, 0]
-    twist = seen[:, place("twist")]
-    forward = jnp.interp(twist[:, 0], teachers.achieved, teachers.commanded) * (twist[:, 0] != 0)
-    remapped = seen.at[:, place("twist").start].set(forward)
-    walking = act(teachers.walker, remapped if self.cloning.dead_zone_fix else seen)
+    up = recover.is_up(*posture)
+    walking, stalled = act(teachers.walker, seen), jnp.zeros_like(up)
     if self.cloning.dead_zone_fix:
-      walking += self._first_step(twist, known[:, place("spells")].min(1))
+      gait, twist = self.walk.rig.robot.gait, seen[:, place("twist")]
+      still = known[:, place("spells")].min(1) > 0.5 / gait.frequency
+      stalled = up & still & (geometry.safe_norm(twist) > STANDING)
+      walking = self._walk_on(teachers, seen, stalled)
     rising = act(teachers.getter, getup.blinkered(self.walk, seen))
     rising = jnp.clip(rising, -getup.LARGEST_ACTION, getup.LARGEST_ACTION)
-    up = recover.is_up(*posture)
-    return jnp.where(up[:, None], walking, rising), up | recover.is_down(*posture)
+    weight = (up | recover.is_down(*posture)) * jnp.where(stalled, _STALL_WEIGHT, 1.0)
+    return jnp.where(up[:, None], walking, rising), weight
 
-  def _first_step(self, twist: jax.Array, still_for: jax.Array) -> jax.Array:
-    """What to add to `[N, J]` actions so that a robot stalled under a command lifts a foot.
+  def _walk_on(self, teachers: Teachers, seen: jax.Array, stalled: jax.Array) -> jax.Array:
+    """The walker's actions under the commands that make it reach ours.
 
-    A slow command keeps a symmetric walker walking, but gives it no reason to start.
+    A slow command keeps a symmetric walker walking, but gives it no reason to start. So one that
+    has stalled is told to hurry, and lifts a foot.
     """
-    rig = self.walk.rig
-    stalled = (geometry.safe_norm(twist) > STANDING) & (still_for > 0.5 / rig.robot.gait.frequency)
+    rig, slot = self.walk.rig, self.walk.place("twist").start
+    wanted = seen[:, slot]
+    forward = jnp.interp(wanted, teachers.achieved, teachers.commanded) * (wanted != 0)
+    forward = jnp.where(stalled, jnp.sign(wanted) * teachers.commanded[-1], forward)
     lift = rig.inverse_jacobian[:, 2] * rig.robot.gait.swing_height / rig.robot.action_scale
-    return stalled[:, None] * lift
+    return act(teachers.walker, seen.at[:, slot].set(forward)) + stalled[:, None] * lift
 
   @property
   def _optimiser(self) -> optax.GradientTransformation:
@@ -131,7 +136,7 @@ class Velstand:
   def _clone(
     self, teachers: Teachers, key: jax.Array, state: VelstandState, observations: Tree
   ) -> tuple[VelstandState, Metrics]:
-    targets, gated = self.lessons(teachers, observations)
+    targets, weight = self.lessons(teachers, observations)
     held = state.ppo.learner
 
     def descend(learner: Learner, chosen: jax.Array) -> tuple[Learner, Metrics]:
@@ -140,7 +145,7 @@ class Velstand:
           state.ppo.replace(learner=held.replace(weights={**held.weights, "actor": actor}))
         )
         error = act(weights, observations["actor"][chosen]) - targets[chosen]
-        mean = jnp.mean(gated[chosen, None] * error**2)
+        mean = jnp.mean(weight[chosen, None] * error**2)
         return mean, {"cloning_loss": mean}
 
       return learner.descend(self._optimiser, loss)
@@ -154,7 +159,7 @@ class Velstand:
   def _shortfall(self, weights: Tree) -> jax.Array:
     """How far a checkpoint is from doing everything, on trials that no evaluation uses."""
     trials = getup_trials.run(self.walk, weights, self.cloning.check_trials, (1, 0))
-    twists = np.outer(np.repeat(_CHECKED_SPEEDS, 6), [1, 0, 0]).astype(np.float32)
+    twists = np.outer(np.repeat(_CHECKED_SPEEDS, 12), [1, 0, 0]).astype(np.float32)
     walks = evaluation.run(self.walk, 0, 0, 8.0, weights, jax.random.key(0), twists)[0]
     slowness = jnp.maximum(abs(walks.achieved[:, 0] / twists[:, 0] - 1) - _SLACK, 0).mean()
     veering = jnp.maximum(abs(walks.achieved[:, 2].mean()) - 0.02, 0)

@@ -179,9 +179,13 @@ class Walk:
   def place(self, part: str) -> slice:
     """Where a part lies in the critic's observation, which begins with the actor's."""
     names = self.rig.robot.observation + _PRIVILEGED
-    shapes = jax.eval_shape(lambda key: self.parts(self.begin(key, 0, 0, 0)), jax.random.key(0))
-    begin = sum(shapes[name].size for name in names[: names.index(part)])
-    return slice(begin, begin + shapes[part].size)
+    begin = sum(self.sizes[name] for name in names[: names.index(part)])
+    return slice(begin, begin + self.sizes[part])
+
+  @functools.cached_property
+  def sizes(self) -> dict[str, int]:
+    shapes = jax.eval_shape(lambda: self.parts(self.begin(jax.random.key(0), 0, 0, 0)))
+    return {name: shape.size for name, shape in shapes.items()}
 
   def observe(self, key: jax.Array, walker: Walker) -> dict[str, jax.Array]:
     parts, names = self.parts(walker), self.rig.robot.observation
@@ -208,16 +212,14 @@ class Walk:
     """
     return jnp.clip(walker.clock_left / (0.7 * self.config.clock_seconds + 1e-6), 0, 1) ** 2
 
-  def advance(self, walker: Walker, action: jax.Array) -> Walker:
+  def advance(
+    self, walker: Walker, action: jax.Array, surroundings: bodies.Fields | None = None
+  ) -> Walker:
     """One control step under the present commands."""
     rig, robot = self.rig, self.rig.robot
-    body = bodies.step(
-      rig, self.engine, walker.body, np.array(robot.home) + robot.action_scale * action
-    )
-    was, now = (
-      bodies.heights(rig, b)[1] > rewards.TOUCHING * robot.gait.swing_height
-      for b in (walker.body, body)
-    )
+    target = np.array(robot.home) + robot.action_scale * action
+    body = bodies.step(rig, self.engine, walker.body, target, surroundings)
+    was, now = (rewards.airborne(rig, bodies.heights(rig, b)[1]) for b in (walker.body, body))
     return walker.replace(
       body=body,
       achieved=walker.achieved

@@ -4,6 +4,7 @@ import dataclasses
 
 from xnav.navigation.evaluation import EvaluationConfig
 from xnav.navigation.exploration import ExplorationConfig
+from xnav.navigation.fleet import ANY
 from xnav.navigation.gqrm import GqrmConfig
 from xnav.navigation.planner import PolicyConfig
 from xnav.navigation.posttraining import PosttrainingConfig
@@ -16,7 +17,9 @@ from xnav.types import MAX_SEED, InputError
 @dataclasses.dataclass(frozen=True)
 class Config:
   seed: int = setting(0, "Seed of the scenes, the weights and every random draw.", high=MAX_SEED)
-  robot: str = setting("dingo", "The robot to train.")
+  robot: str = setting(
+    ANY, "Robots' names or files, joined by commas; `any` is random bodies and the built-in ones."
+  )
   physics: str = setting("reduced", "The engine to train on.", choices=ENGINES)
   layouts: int = setting(1000, "Training scenes made by each generator.", low=1, high=10_000)
   goals: int = setting(
@@ -40,8 +43,42 @@ class Config:
       raise InputError(f"gqrm.top_k is {self.gqrm.top_k}, but a state has only {group} candidates")
 
 
-_QUICK = {"layouts": 300, "goals": 3600, "pretraining.steps": 600, "posttraining.steps": 700}
-_PAPER = {
+_QUICK = {
+  "robot": "dingo",
+  "layouts": 300,
+  "goals": 3600,
+  "pretraining.steps": 500,
+  "posttraining.steps": 700,
+}
+ADDITIONS_OFF = {  # X-NavDP's method, whatever the network's size and the budget.
+  "policy.network.probes": False,
+  "policy.driving.plan_seconds": 3.0,
+  "policy.driving.frame_seconds": 3.0,
+  "policy.driving.timing": "constant",
+  "policy.driving.reverse_cut": True,
+  "policy.driving.closed_loop": False,
+  "policy.driving.memory": "frames",
+  "policy.driving.safety": False,
+  "policy.tuned_steps": 6,
+  "pretraining.wander": 0.0,
+  "posttraining.train_encoders": False,
+  "posttraining.mirror": False,
+  "exploration.samples": 8,
+  "exploration.no_goal_samples": 8,
+  "exploration.perturbed": 8,
+  "exploration.random_choice": 0.5,
+  "exploration.best_of_all": False,
+  "exploration.perturbation.straight": 0.25,
+  "exploration.perturbation.flip": 0.25,
+  "exploration.perturbation.rotation": 0.0,
+  "exploration.perturbation.keep": 0.2,
+  "exploration.perturbation.reverse_cap": 1.0,
+  "exploration.perturbation.turn_limit": True,
+  "exploration.reward.kind": "published",
+  "gqrm.top_k": 5,
+  "robot": "dingo,go2,g1",
+}
+_PAPER_SIZES = {
   "policy.network.width": 384,
   "policy.network.layers": 16,
   "policy.network.heads": 8,
@@ -50,15 +87,11 @@ _PAPER = {
   "policy.network.scene_tokens": 128,
   "policy.network.predicts": "noise",
   "policy.network.heading_scale": 4.0,
-  "policy.network.probes": False,
-  "policy.driving.plan_seconds": 3.0,
-  "policy.driving.timing": "constant",
-  "policy.driving.reverse_cut": True,
-  "policy.tuned_steps": 6,
+  "policy.network.embodiment": "both",
+  "policy.network.body_code": "table",
   "pretraining.batch": 64,  # One GPU's share: NavDP had 32 of them.
   "pretraining.rate": 1e-4,
   "pretraining.final_rate": 5e-5,
-  "pretraining.wander": 0.0,
   "pretraining.safety_weight": 0.2,
   # 24,000 simulator steps are 800 plans; a round of 8 updates follows every 2.5 of them.
   "posttraining.steps": 800,
@@ -75,26 +108,12 @@ _PAPER = {
   "posttraining.final_rate_share": 0.88,  # Where the published 10,000-step decay has got to.
   "posttraining.noise_levels": 6,
   "posttraining.fresh_candidates": 64,
-  "posttraining.train_encoders": False,
-  "posttraining.mirror": False,
-  "exploration.samples": 8,
-  "exploration.no_goal_samples": 8,
-  "exploration.perturbed": 8,
-  "exploration.random_choice": 0.5,
-  "exploration.best_of_all": False,
-  "exploration.perturbation.straight": 0.25,
-  "exploration.perturbation.flip": 0.25,
-  "exploration.perturbation.rotation": 0.0,
-  "exploration.perturbation.keep": 0.2,
-  "exploration.perturbation.reverse_cap": 1.0,
-  "exploration.perturbation.turn_limit": True,
-  "exploration.reward.kind": "published",
-  "gqrm.top_k": 5,
 }
 PRESETS = {
   "quick": override(Config(), _QUICK),
   "default": Config(),
-  "paper": override(Config(), _PAPER),
+  "published": override(Config(), ADDITIONS_OFF),
+  "paper": override(Config(), ADDITIONS_OFF | _PAPER_SIZES),
 }
 # The full rates would first undo much of a policy that is already post-trained.
 FINE_TUNING = {

@@ -1,7 +1,7 @@
 """The bank of goals, geodesic fields and starts from which training episodes are drawn."""
 
-import collections
 import itertools
+import math
 from collections.abc import Sequence
 
 import jax
@@ -10,14 +10,17 @@ import numpy as np
 import scipy.ndimage
 from flax import struct
 
+from xnav.navigation.fleet import Squad
 from xnav.navigation.routes import Routes, centre, corner
 from xnav.navigation.task import Episode, Task
+from xnav.robots.bodies import Body, Robot
 from xnav.types import InputError
 from xnav.world.atlas import Atlas, build_atlas
 from xnav.world.geodesic import Geodesics
 from xnav.world.scene import CELL, Scene
 
 _SIDE = 192  # Cells each way in a field. It holds any generated scene whole.
+_GOALS_PER_BODY = 12  # At most, in one scene.
 _STARTS = 48  # For each goal.
 _LENGTHS = (2.0, 22.0)  # m of cost from a start to its goal.
 _COMFORT = 0.4  # m of gap beside the robot below which a cell costs more.
@@ -26,6 +29,7 @@ _COMFORT = 0.4  # m of gap beside the robot below which a cell costs more.
 class Courses(struct.PyTreeNode):
   atlas: Atlas
   scene: jax.Array  # [N]
+  body: Body  # [N] of each field; the one that the course is laid out for.
   goal: jax.Array  # [N, 2]
   starts: jax.Array  # [N, starts, 2]
   corner: jax.Array  # [N, 2] where each field begins.
@@ -33,11 +37,12 @@ class Courses(struct.PyTreeNode):
 
   def draw(self, task: Task, key: jax.Array) -> tuple[jax.Array, Episode]:
     """A random course's number, and a new episode on it."""
-    course_key, start_key, yaw_key = jax.random.split(key, 3)
+    course_key, start_key, yaw_key, begin_key = jax.random.split(key, 4)
     course = jax.random.randint(course_key, (), 0, len(self.goal))
     start = self.starts[course, jax.random.randint(start_key, (), 0, _STARTS)]
     yaw = jax.random.uniform(yaw_key, minval=-jnp.pi, maxval=jnp.pi)
-    return course, task.begin(self.scene[course], jnp.append(start, yaw), self.goal[course])
+    body, pose = jax.tree.map(lambda x: x[course], self.body), jnp.append(start, yaw)
+    return course, task.begin(begin_key, body, self.scene[course], pose, self.goal[course])
 
   def cost_to_go(self, course: jax.Array, point: jax.Array) -> jax.Array:
     """Geodesic distance from a `[2]` point, in which tight passages count as longer."""
@@ -50,20 +55,40 @@ class Courses(struct.PyTreeNode):
     return along_x[0] * (1 - y) + along_x[1] * y + CELL * abs(index - inside).sum()
 
 
-def build_courses(task: Task, scenes: Sequence[Scene], count: int, seed: int) -> Courses:
-  """`count` courses, dealt to the scenes in turn. A scene listed twice gets twice as many."""
-  shares = collections.Counter(itertools.islice(itertools.cycle(scenes), count))
-  rng = np.random.default_rng(seed)
-  fields = np.empty((count, _SIDE, _SIDE), np.uint16)
+def build_courses(squad: Squad, scenes: Sequence[Scene], count: int, seed: int) -> Courses:
+  """`count` courses, dealt to the scenes in turn. A scene listed twice gets twice as many.
+
+  Each visit to a scene draws a body. If that has no room there, the next scene takes its turn.
+  """
+  rng, share = np.random.default_rng(seed), math.ceil(count / len(scenes))
+  fields, numbers = np.empty((count, _SIDE, _SIDE), np.uint16), dict[Scene, int]()
   rows: list[tuple[object, ...]] = []
-  for number, scene in enumerate(shares):
-    maker = _CourseMaker(Routes(scene, task.robot))
-    for _ in range(shares[scene]):
-      *row, fields[len(rows)] = maker.make(rng)
-      rows.append((number, *row))
-  numbers, goals, starts, corners = (jnp.asarray(np.array(x)) for x in zip(*rows, strict=True))
-  atlas = build_atlas(list(shares), task.camera.reach)
-  return Courses(atlas, numbers, goals, starts, corners, jnp.asarray(fields))
+  misses = 0
+  for scene in itertools.cycle(scenes):
+    body = squad.draw(rng)
+    routes = Routes(scene, Robot("the robot", body))
+    maker = _CourseMaker(routes)
+    try:
+      for _ in range(min(share, _GOALS_PER_BODY, count - len(rows))):
+        *row, fields[len(rows)] = maker.make(rng)
+        rows.append((numbers.setdefault(scene, len(numbers)), body, *row))
+        misses = 0
+    except InputError:
+      if (misses := misses + 1) > len(scenes) + 10:
+        raise
+    if len(rows) == count:
+      break
+  scene_numbers, bodies, *places = zip(*rows, strict=True)
+  sight, touch = np.max([(body.camera.reach, body.touch_range) for body in bodies], axis=0)
+  # A camera's size in pixels is fixed in a batch; what differs is its view.
+  first = bodies[0].camera
+  bodies = tuple(b.replace(camera=b.camera.resized(first.width, first.height)) for b in bodies)
+  return Courses(
+    build_atlas(list(numbers), sight, touch),
+    jnp.asarray(np.array(scene_numbers)),
+    jax.tree.map(lambda *x: jnp.asarray(np.array(x, np.float32)), *bodies),
+    *(jnp.asarray(np.asarray(x)) for x in (*places, fields)),
+  )
 
 
 class _CourseMaker:
@@ -74,7 +99,7 @@ class _CourseMaker:
   def make(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """A goal, its starts, its field's corner and its field."""
     routes = self.routes
-    for _ in range(50):
+    for _ in range(8):
       goal = routes.random_cell(rng)
       window = routes.window(goal, _SIDE)
       self._prepare(window)
@@ -100,7 +125,7 @@ class _CourseMaker:
     if tuple(corner(window)) == self._window:
       return
     self._window = tuple(corner(window))
-    gap = self.routes.clearance[window] - self.routes.robot.half_width
+    gap = self.routes.clearance[window] - self.routes.robot.body.half_width
     passable = gap > CELL / 2
     self._graph = Geodesics(passable, 1 + 2 * np.clip(1 - gap / _COMFORT, 0, 1) ** 2, reach=2)
     self._depth, nearest = scipy.ndimage.distance_transform_edt(~passable, return_indices=True)

@@ -15,6 +15,7 @@ _FROM_CLEAN = np.sqrt(_BEFORE) * BETA / (1 - ALPHA_BAR)
 _FROM_NOISY = np.sqrt(1 - BETA) * (1 - _BEFORE) / (1 - ALPHA_BAR)
 _SIGMA = np.sqrt(BETA * (1 - _BEFORE) / (1 - ALPHA_BAR))
 
+Pull = Callable[[jax.Array], jax.Array]  # From predicted clean actions to a push on them.
 Network = Callable[[jax.Array, jax.Array], jax.Array]  # Noisy actions and a step, to its output.
 
 
@@ -27,19 +28,39 @@ def loss(
   return jnp.mean((network(signal * clean + spread * noise, step) - target) ** 2, axis=(1, 2))
 
 
+def clean_estimate(network: Network, predicts: str, noisy: jax.Array, step: jax.Array) -> jax.Array:
+  clean = network(noisy, step)
+  if predicts == "noise":
+    signal, spread = _scales(step)
+    clean = (noisy - spread * clean) / signal
+  return jnp.clip(clean, -1, 1)
+
+
+def posterior(clean: jax.Array, noisy: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
+  """The mean and deviation of the next, less noisy, sample."""
+  from_clean, from_noisy, sigma = jnp.array([_FROM_CLEAN, _FROM_NOISY, _SIGMA], noisy.dtype)[
+    :, step
+  ]
+  return from_clean * clean + from_noisy * noisy, sigma
+
+
 def denoise(
-  network: Network, predicts: str, key: jax.Array, noisy: jax.Array, first: int, last: int
+  network: Network,
+  predicts: str,
+  key: jax.Array,
+  noisy: jax.Array,
+  first: int,
+  last: int,
+  pull: Pull | None = None,
 ) -> jax.Array:
-  """Runs steps `first` down to `last`, both included."""
+  """Runs steps `first` down to `last`, both included. A `pull` acts through the network."""
 
   def step_back(x: jax.Array, step: jax.Array) -> tuple[jax.Array, None]:
-    clean = network(x, step)
-    if predicts == "noise":
-      signal, spread = _scales(step)
-      clean = (x - spread * clean) / signal
-    from_clean, from_noisy, sigma = jnp.array([_FROM_CLEAN, _FROM_NOISY, _SIGMA], x.dtype)[:, step]
-    noise = jax.random.normal(jax.random.fold_in(key, step), x.shape, x.dtype)
-    return from_clean * jnp.clip(clean, -1, 1) + from_noisy * x + sigma * noise, None
+    clean, pull_back = jax.vjp(lambda x: clean_estimate(network, predicts, x, step), x)
+    mean, sigma = posterior(clean, x, step)
+    if pull is not None:
+      mean += _scales(step)[0] * pull_back(pull(clean))[0]
+    return mean + sigma * jax.random.normal(jax.random.fold_in(key, step), x.shape, x.dtype), None
 
   return jax.lax.scan(step_back, noisy, jnp.arange(first, last - 1, -1))[0]
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from einops import rearrange
 
 from xnav import geometry
-from xnav.navigation.memory import RINGS, SECTORS, Observation, centres
+from xnav.navigation.observation import RINGS, SECTORS, Observation, centres
 
 GOAL_SLOTS = 3
 

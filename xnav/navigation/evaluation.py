@@ -11,11 +11,12 @@ import numpy as np
 import scipy.special
 
 from xnav import geometry
-from xnav.navigation.memory import Observation
+from xnav.navigation import guidance
+from xnav.navigation.observation import Observation
 from xnav.navigation.planner import Plan, Planner
 from xnav.navigation.suite import Trial, whole_scene_gaps
 from xnav.navigation.task import TIME_LIMIT, Episode, Task, Trace
-from xnav.robots.bodies import CONTROL_DT
+from xnav.robots.bodies import CONTROL_DT, Body, Robot
 from xnav.settings import setting
 from xnav.types import InputError, Metrics, Tree
 from xnav.world.atlas import Atlas, build_atlas
@@ -29,6 +30,7 @@ class EvaluationConfig:
   min_length: float = setting(5.0, "Shortest route, in metres, of a sampled episode.")
   max_length: float = setting(20.0, "Longest route of a sampled episode.", low=1, high=60)
   candidates: int = setting(8, "Paths that the critic chooses among.", low=1, high=1024)
+  guidance: bool = setting(True, "Pull samples towards the last plan, and choose any when stuck.")
   source: str = setting(
     "denoiser",
     "Where candidates come from; the others are baselines.",
@@ -61,7 +63,8 @@ class Result:
   touching: np.ndarray  # [steps + 1] by the engine, or by geometry against the whole scene.
   penetration: float  # m, the deepest, against the whole scene.
   diverged: bool
-  moments: list[Moment]  # Empty unless recorded.
+  moments: list[Moment]  # Empty unless recorded; one for every
+  plan_steps: int  # so many steps.
 
   @property
   def seconds(self) -> float:
@@ -85,6 +88,7 @@ class Result:
 def drive_trials(
   planner: Planner,
   task: Task,
+  robot: Robot,
   weights: Tree,
   trials: Sequence[Trial],
   config: EvaluationConfig,
@@ -95,7 +99,8 @@ def drive_trials(
 ) -> list[Result]:
   """Results in the trials' order. The first `record` of them keep their `Moment`s."""
   scenes = {scene: number for number, scene in enumerate(dict.fromkeys(t.scene for t in trials))}
-  atlas, weights = build_atlas(list(scenes), task.camera.reach), jax.device_put(weights)
+  atlas = build_atlas(list(scenes), robot.body.camera.reach, robot.body.touch_range)
+  weights, body = jax.device_put((weights, jax.tree.map(np.float32, robot.body)))
   setups = (
     np.array([scenes[trial.scene] for trial in trials], np.int32),
     np.array([trial.start for trial in trials], np.float32),
@@ -106,16 +111,14 @@ def drive_trials(
   traces: list[list[Trace]] = [[] for _ in trials]
   moments: list[list[Moment]] = [[] for _ in trials]
   results: dict[int, Result] = {}
-  episodes = _begin(task, *(column[:slots] for column in setups))
-  think = functools.partial(
-    _think, planner, task, config.candidates, config.source, weights, atlas, seed
-  )
+  episodes = _begin(task, body, *(column[:slots] for column in setups))
+  think = functools.partial(_think, planner, task, config, weights, atlas, body, seed)
   while len(results) < len(trials):
     setup = tuple(column[playing] for column in setups)
-    episodes, commands, moment = think(playing, plans, setup, episodes)
-    episodes, trace = _drive(task, atlas, episodes, commands)
-    trace, failed = jax.device_get((trace, episodes.body.failed))
-    plans = plans + 1
+    episodes, path, moment = think(playing, plans, setup, episodes)
+    episodes, trace = _drive(task, atlas, episodes, path)
+    trace, plans = jax.device_get(trace), plans + 1
+    failed = trace.failed[:, -1]
     for slot, number in enumerate(playing.tolist()):
       if number in results:
         plans[slot] = 0  # An idle slot keeps restarting.
@@ -126,8 +129,8 @@ def drive_trials(
         traces[number].append(_row(trace, slot))
       late = plans[slot] * task.config.plan_steps * CONTROL_DT >= TIME_LIMIT
       if failed[slot] or late or trace.arrived[slot].any():
-        results[number] = _conclude(
-          task, trials[number], traces[number], failed[slot], moments[number]
+        results[number] = conclude(
+          robot, trials[number], traces[number], failed[slot], moments[number]
         )
         traces[number].clear()
         on_result()
@@ -165,18 +168,18 @@ def _interval(name: str, value: float, middle: float, half: float) -> Metrics:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _begin(task: Task, *setup: jax.Array) -> Episode:
-  return jax.vmap(task.begin)(*setup)
+def _begin(task: Task, body: Body, *setup: jax.Array) -> Episode:
+  return jax.vmap(functools.partial(task.begin, jax.random.key(0), body))(*setup)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _think(
   planner: Planner,
   task: Task,
-  candidates: int,
-  source: str,
+  config: EvaluationConfig,
   weights: Tree,
   atlas: Atlas,
+  body: Body,
   seed: int,
   *slots: Tree,
 ) -> tuple[Episode, jax.Array, Moment]:
@@ -184,36 +187,42 @@ def _think(
 
   def think(number: jax.Array, plans: jax.Array, setup: Tree, episode: Episode) -> Tree:
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), plans)
-    sense_key, plan_key = jax.random.split(key)
-    episode = geometry.select(plans == 0, task.begin(*setup), episode)
+    begin_key, sense_key, plan_key = jax.random.split(key, 3)
+    episode = geometry.select(plans == 0, task.begin(begin_key, body, *setup), episode)
     episode, observation, depth = task.sense(atlas, sense_key, episode)
-    plan = planner.plan(weights, plan_key, observation, candidates, source)
-    return episode, task.track(plan.path), Moment(episode.pose, depth, observation, plan)
+    guide = guidance.guide(episode.mind, episode.odometry) if config.guidance else None
+    plan = planner.plan(weights, plan_key, observation, config.candidates, config.source, guide)
+    return episode, plan.path, Moment(episode.pose, depth, observation, plan)
 
   return jax.vmap(think)(*slots)
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
-def _drive(
-  task: Task, atlas: Atlas, episodes: Episode, commands: jax.Array
-) -> tuple[Episode, Trace]:
-  return jax.vmap(task.drive, (None, 0, 0))(atlas, episodes, commands)
+def _drive(task: Task, atlas: Atlas, episodes: Episode, path: jax.Array) -> tuple[Episode, Trace]:
+  return jax.vmap(task.drive, (None, 0, 0))(atlas, episodes, path)
 
 
 def _row(batch: Tree, slot: int) -> Tree:
   return jax.tree.map(lambda leaf: leaf[slot].copy(), batch)
 
 
-def _conclude(
-  task: Task, trial: Trial, traces: list[Trace], diverged: bool, moments: list[Moment]
+def conclude(
+  robot: Robot, trial: Trial, traces: list[Trace], diverged: bool, moments: list[Moment]
 ) -> Result:
   steps = round(TIME_LIMIT / CONTROL_DT) + 1
   poses = np.vstack([trial.start, *(trace.poses for trace in traces)])[:steps]
   touching = np.hstack([False, *(trace.touching for trace in traces)])[:steps]
   arrived = np.hstack([False, *(trace.arrived for trace in traces)])[:steps]
   end = arrived.argmax() + 1 if arrived.any() else len(poses)
-  gaps = whole_scene_gaps(trial.scene, task.robot, poses[:end])
+  gaps = whole_scene_gaps(trial.scene, robot, poses[:end])
   touching, penetration = touching[:end] | (gaps < 0), max(0.0, -float(gaps.min()))
   return Result(
-    trial, bool(arrived.any()), poses[:end], touching, penetration, bool(diverged), moments
+    trial,
+    bool(arrived.any()),
+    poses[:end],
+    touching,
+    penetration,
+    bool(diverged),
+    moments,
+    len(traces[0].poses) if traces else 1,
   )

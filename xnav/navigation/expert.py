@@ -6,9 +6,8 @@ import jax.numpy as jnp
 from xnav import geometry
 from xnav.navigation import paths
 from xnav.navigation.courses import Courses
-from xnav.navigation.memory import centres
+from xnav.navigation.observation import centres
 from xnav.navigation.task import Episode
-from xnav.robots.bodies import Robot
 from xnav.world.atlas import Atlas
 
 
@@ -28,9 +27,9 @@ def expert_path(courses: Courses, course: jax.Array, pose: jax.Array) -> jax.Arr
   return paths.smooth(geometry.to_frame(pose, points))
 
 
-def safety_label(atlas: Atlas, robot: Robot, episode: Episode, path: jax.Array) -> jax.Array:
+def safety_label(atlas: Atlas, episode: Episode, path: jax.Array) -> jax.Array:
   """NavDP's critic target: a charge for waypoints near obstacles, and credit for gaining room."""
   points = geometry.from_frame(episode.pose, jnp.vstack([jnp.zeros(2), path]))
-  gaps = jax.vmap(lambda at: atlas.clearance(episode.scene, at, robot.height))(points)
-  gaps -= robot.half_width
+  gaps = jax.vmap(lambda at: atlas.clearance(episode.scene, at, episode.body.height))(points)
+  gaps -= episode.body.half_width
   return -5 * jnp.mean(gaps[:-1] < 0.1) + 0.5 * (gaps[-1] - gaps[0])

@@ -9,7 +9,7 @@ from flax import struct
 from xnav import geometry
 from xnav.navigation import paths, rewards
 from xnav.navigation.courses import Courses
-from xnav.navigation.memory import Observation
+from xnav.navigation.observation import Observation
 from xnav.navigation.perturbation import PerturbationConfig, perturb
 from xnav.navigation.planner import Planner
 from xnav.navigation.task import Episode, Task
@@ -67,10 +67,9 @@ class Explorer(struct.PyTreeNode):
 class Exploration:
   config: ExplorationConfig
   planner: Planner
-  task: Task
 
-  def begin(self, courses: Courses, key: jax.Array, number: jax.Array) -> Explorer:
-    course, episode = courses.draw(self.task, key)
+  def begin(self, task: Task, courses: Courses, key: jax.Array, number: jax.Array) -> Explorer:
+    course, episode = courses.draw(task, key)
     return Explorer(course, episode, rewards.Ledger.opened(episode.pose[:2]), number)
 
   def propose(
@@ -81,7 +80,7 @@ class Exploration:
     sampled = self.planner.sample(weights, goal_key, observation, counts[0])
     no_goal = self.planner.sample(weights, no_goal_key, observation, counts[1], goal=False)
     order = jnp.arange(counts[2])
-    perturbed = jax.vmap(lambda *args: perturb(self.config.perturbation, self.task.robot, *args))(
+    perturbed = jax.vmap(lambda *args: perturb(self.config.perturbation, observation.form, *args))(
       jax.random.split(perturb_key, counts[2]),
       sampled[order % counts[0]],
       no_goal[order * counts[1] // counts[2]],
@@ -91,10 +90,16 @@ class Exploration:
     return Group(observation, actions, self.planner.score(weights, observation, candidates))
 
   def step(
-    self, courses: Courses, weights: Tree, warm: jax.Array, key: jax.Array, explorer: Explorer
+    self,
+    weights: Tree,
+    warm: jax.Array,
+    task: Task,
+    courses: Courses,
+    key: jax.Array,
+    explorer: Explorer,
   ) -> tuple[Explorer, Transition, Group, Metrics]:
     """One plan. Until the critic is `warm`, its values choose nothing."""
-    config, task = self.config, self.task
+    config = self.config
     sense_key, propose_key, choice_key, reset_key = jax.random.split(key, 4)
     episode, observation, _ = task.sense(courses.atlas, sense_key, explorer.episode)
     counts = config.samples, config.no_goal_samples, config.perturbed
@@ -103,21 +108,19 @@ class Exploration:
     greedy, exploring = self._choose(choice_key, group.values, warm)
     action = group.actions[jnp.where(is_greedy, greedy, exploring)]
 
-    start, commands = episode.pose, task.track(paths.from_action(action.astype(jnp.float32)))
-    episode, trace = task.drive(courses.atlas, episode, commands)
+    start, path = episode.pose, paths.from_action(action.astype(jnp.float32))
+    episode, trace = task.drive(courses.atlas, episode, path)
     before, after = (courses.cost_to_go(explorer.course, at[:2]) for at in (start, episode.pose))
     # Squeezing through a gap that the field counts as closed would otherwise pay for a detour.
-    most = 3 * task.robot.max_speed * task.config.plan_seconds
+    most = 3 * episode.body.max_speed * task.config.plan_seconds
+    progress = jnp.clip(before - after, -most, most)
+    # A fast body seldom reaches its limit; this keeps the values of all bodies about equally large.
+    progress *= jnp.sqrt(0.5 / episode.body.max_speed)
     ledger, outcome = rewards.settle(
-      config.reward,
-      explorer.ledger,
-      start,
-      episode.goal,
-      trace,
-      jnp.clip(before - after, -most, most),
+      config.reward, explorer.ledger, start, episode.goal, trace, progress
     )
 
-    failed = episode.body.failed | ~jnp.isfinite(outcome.reward)
+    failed = trace.failed[-1] | ~jnp.isfinite(outcome.reward)
     reward = jnp.where(failed, 0.0, outcome.reward)
     transition = Transition(
       observation,
@@ -128,12 +131,13 @@ class Exploration:
       ~(failed | outcome.truncated),
     )
     over = outcome.terminated | outcome.truncated | failed
-    fresh = self.begin(courses, reset_key, explorer.number + 1)
+    fresh = self.begin(task, courses, reset_key, explorer.number + 1)
     explorer = geometry.select(over, fresh, explorer.replace(episode=episode, ledger=ledger))
     counted = over & is_greedy
     tally = {
       "reward": reward,
       "non_finite_resets": failed,
+      "stopped": trace.stopped.mean(),
       "episodes": counted,
       "success": counted & outcome.terminated,
       "contact_free_success": counted & outcome.terminated & ~ledger.touched,

@@ -1,9 +1,4 @@
-"""What the robot has seen, kept by odometry and binned round its body.
-
-This is all that a policy knows of the world: depth, odometry and the goal.
-"""
-
-import math
+"""What the robot has seen, kept by odometry: points on obstacles, and space seen to be empty."""
 
 import jax
 import jax.numpy as jnp
@@ -13,149 +8,135 @@ from xnav import geometry
 from xnav.world.camera import Camera
 
 BANDS = 2  # Height bands: the lower and the upper half of the body.
-BEARINGS = 128  # Round the body, for the nearest obstacle.
-SECTORS = 32  # Round the body, for the coarse grid.
-RINGS = (0.0, 0.8, 1.6, 2.6, 3.8, 5.4, 8.0)  # m. Edges of the coarse grid.
-_KEYFRAMES = 48
+KEYFRAMES = 48
 _COLUMNS = 48  # Bearings from the lens at which a frame keeps its nearest point.
-_KEYFRAME_STEP = 0.6  # m travelled, or rad turned, before another frame is kept.
-_FLOOR = 0.06  # m. Lower points are floor.
+_KEYFRAME_STEP = 0.4  # m travelled, or rad turned, before another frame is kept.
+_FLOOR = 0.05  # m. Lower points are floor,
+_FLOOR_SLOPE = 0.015  # and more so with distance, as a mount is never known exactly.
 _HEADROOM = 0.05  # m. Points further above the robot are no obstacle.
+_FORGETTING_RANGE = 2.0  # m. Further off, a thin post can hide between two pixels.
 _NOWHERE = 1e4
 
 
 class Memory(struct.PyTreeNode):
   """A ring of keyframes in the odometry frame. It turns by motion, so waiting forgets nothing."""
 
-  poses: jax.Array  # [K, 3]
-  points: jax.Array  # [2, K, BANDS, columns] x and y of obstacles.
+  poses: jax.Array  # [K, 3] of the body.
+  lenses: jax.Array  # [K, 5] the lens's pose, its `half_view` and its `blind_range`.
+  points: jax.Array  # [3, K, BANDS, columns] x, y and z of obstacles.
   open_range: jax.Array  # [K, columns] how far from the lens space was seen to be empty.
   head: jax.Array  # The slot for the next frame.
 
 
-class Observation(struct.PyTreeNode):
-  """Bearings run counter-clockwise from straight behind."""
-
-  ranges: jax.Array  # [BANDS, BEARINGS] float16 metres to the nearest point, at most RINGS[-1].
-  grid: jax.Array  # [SECTORS, rings, 3] uint8: occupied, seen, and driven through.
-  goal: jax.Array  # [2] in the body frame.
-  motion: jax.Array  # [4] the last plan's mean (v, w) as commanded, then as measured.
-
-  def mirrored(self) -> "Observation":
-    return Observation(
-      self.ranges[:, ::-1],
-      self.grid[::-1],
-      self.goal * jnp.array([1, -1]),
-      self.motion * jnp.array([1, -1, 1, -1]),
-    )
-
-  @property
-  def points(self) -> tuple[jax.Array, jax.Array]:
-    """Body-frame x and y `[BEARINGS]` of the nearest point at any height."""
-    nearest, angles = self.ranges.min(0).astype(jnp.float32), centres(BEARINGS)
-    return nearest * jnp.cos(angles), nearest * jnp.sin(angles)
-
-
-def centres(count: int) -> jax.Array:
-  """The middle bearing of each of `count` equal sectors."""
-  with jax.ensure_compile_time_eval():
-    return (jnp.arange(count) + 0.5) * (2 * jnp.pi / count) - jnp.pi
-
-
-def blank() -> Memory:
+def blank(keyframes: int = KEYFRAMES) -> Memory:
   return Memory(
-    poses=jnp.full((_KEYFRAMES, 3), _NOWHERE, jnp.float32),
-    points=jnp.full((2, _KEYFRAMES, BANDS, _COLUMNS), _NOWHERE, jnp.float32),
-    open_range=jnp.zeros((_KEYFRAMES, _COLUMNS), jnp.float32),
+    poses=jnp.full((keyframes, 3), _NOWHERE, jnp.float32),
+    lenses=jnp.full((keyframes, 5), _NOWHERE, jnp.float32),
+    points=jnp.full((3, keyframes, BANDS, _COLUMNS), _NOWHERE, jnp.float32),
+    open_range=jnp.zeros((keyframes, _COLUMNS), jnp.float32),
     head=jnp.int32(0),
   )
 
 
 def remember(
-  memory: Memory, camera: Camera, height: float, depth: jax.Array, pose: jax.Array
+  memory: Memory, camera: Camera, height: jax.Array | float, depth: jax.Array, pose: jax.Array
 ) -> Memory:
   """Adds an `[H, W]` depth image in metres, taken at an odometry pose by a body this tall."""
-  depth, (ray_x, ray_y, ray_z) = depth.ravel(), jnp.asarray(camera.rays.reshape(-1, 3).T)
-  valid = depth > 0
-  z, distance = camera.position[2] + depth * ray_z, depth * jnp.hypot(ray_x, ray_y)
-  column = jnp.clip(_column(camera, ray_x, ray_y), 0, _COLUMNS - 1)
-  is_obstacle = valid & (z > _FLOOR) & (z < height + _HEADROOM)
-  # One scatter finds the nearest obstacle in each band and, in an extra band, the farthest other
-  # return. Each key holds the distance in its high bits and the pixel's number in its low bits.
-  pixel_bits = depth.size.bit_length()
-  scale = (2 ** (30 - pixel_bits) - 1) / (2 * camera.reach)
-  rank = jnp.where(is_obstacle, distance, camera.reach - jnp.where(valid, distance, 0.0))
-  keys = (rank.clip(0, 2 * camera.reach) * scale).astype(jnp.int32) << pixel_bits
-  band = jnp.where(is_obstacle, jnp.minimum(z * BANDS / height, BANDS - 1).astype(jnp.int32), BANDS)
-  best = jnp.full((BANDS + 1) * _COLUMNS, 2**30, jnp.int32)
-  best = best.at[band * _COLUMNS + column].min(keys | jnp.arange(depth.size, dtype=jnp.int32))
-  best = best.reshape(BANDS + 1, _COLUMNS)
-  pixel = best & (2**pixel_bits - 1)
-  found = (best < 2**30) & valid[pixel]
-  offsets = depth[pixel][..., None] * jnp.stack([ray_x[pixel], ray_y[pixel]], axis=-1)
-  distance = geometry.safe_norm(offsets)
-  nearest = jnp.where(found, distance, jnp.inf)[:BANDS].min(0)
-  open_range = jnp.where(nearest < jnp.inf, nearest, jnp.where(found[BANDS], distance[BANDS], 0.0))
-  points = geometry.from_frame(pose, offsets[:BANDS] + jnp.array(camera.position[:2]))
-  points = jnp.where(found[:BANDS], jnp.moveaxis(points, -1, 0), _NOWHERE)
-
-  moved = pose - memory.poses[(memory.head - 1) % _KEYFRAMES]
-  keep = jnp.maximum(geometry.safe_norm(moved[:2]), abs(geometry.wrap(moved[2]))) > _KEYFRAME_STEP
+  offsets, found, open_range = _nearest(camera, height, depth.ravel())
+  lens = geometry.compose(pose, jnp.array([*camera.position[:2], camera.yaw]))
+  planar = geometry.rotate(offsets[..., :2], pose[2]) + lens[:2]
+  points = jnp.stack([planar[..., 0], planar[..., 1], offsets[..., 2] + camera.position[2]])
+  count = len(memory.poses)
+  moved = geometry.between(memory.poses[(memory.head - 1) % count], pose)
+  keep = jnp.maximum(geometry.safe_norm(moved[:2]), abs(moved[2])) > _KEYFRAME_STEP
   return Memory(
     memory.poses.at[memory.head].set(pose),
-    memory.points.at[:, memory.head].set(points),
+    memory.lenses.at[memory.head].set(jnp.array([*lens, camera.half_view, camera.blind_range])),
+    memory.points.at[:, memory.head].set(jnp.where(found, points, _NOWHERE)),
     memory.open_range.at[memory.head].set(open_range),
-    (memory.head + keep) % _KEYFRAMES,
+    (memory.head + (keep & (open_range > 0).any())) % count,
   )
 
 
-def observe(
-  memory: Memory, camera: Camera, pose: jax.Array, goal: jax.Array, motion: jax.Array
-) -> Observation:
-  """Bins the memory round the body's present odometry pose. `goal` is in the odometry frame."""
-  cos, sin, rings = jnp.cos(pose[2]), jnp.sin(pose[2]), len(RINGS) - 1
+def forget(memory: Memory, camera: Camera, depth: jax.Array, pose: jax.Array) -> Memory:
+  """Drops the points that a new image sees through: things that moved, noise, and drift."""
+  row, column, distance = camera.project(*relative(memory, pose), memory.points[2])
+  nearest = jnp.pad(jnp.where(depth > 0, depth, _NOWHERE), 1, constant_values=0.0)
+  nearest = jnp.minimum(jnp.minimum(nearest[:-2], nearest[1:-1]), nearest[2:])
+  nearest = jnp.minimum(jnp.minimum(nearest[:, :-2], nearest[:, 1:-1]), nearest[:, 2:])
+  # The image's border reads 0, so points outside the view are kept.
+  row, column = (
+    jnp.clip(x + 0.5, 0, size - 1).astype(jnp.int32)
+    for x, size in zip((row, column), depth.shape, strict=True)
+  )
+  behind = jnp.take(nearest.ravel(), row * camera.width + column, mode="clip")
+  gone = (distance > camera.near) & (distance < _FORGETTING_RANGE)
+  gone &= (behind > distance + 0.02) & (behind < _NOWHERE)
+  return memory.replace(points=jnp.where(gone, _NOWHERE, memory.points))
+
+
+def relative(memory: Memory, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
+  """Every point's x and y in the frame of a pose."""
+  cos, sin = jax.lax.optimization_barrier((jnp.cos(pose[2]), jnp.sin(pose[2])))
   dx, dy = memory.points[0] - pose[0], memory.points[1] - pose[1]
-  x, y = cos * dx + sin * dy, cos * dy - sin * dx
-  distance = jnp.sqrt(x * x + y * y)
-  turn = (geometry.bearing(x, y) + jnp.pi) / (2 * jnp.pi)
-  bearing = jnp.clip((turn * BEARINGS).astype(jnp.int32), 0, BEARINGS - 1)
-  ring = sum((distance > edge).astype(jnp.int32) for edge in RINGS[1:-1])
-  cell = (ring * BANDS + jnp.arange(BANDS)[:, None]) * BEARINGS + bearing
-  nearest = jnp.full(rings * BANDS * BEARINGS, RINGS[-1]).at[cell.ravel()].min(distance.ravel())
-  nearest = nearest.reshape(rings, BANDS, BEARINGS)
-  occupied = (nearest.min(1) < RINGS[-1]).reshape(rings, SECTORS, -1).mean(-1).T
-  grid = jnp.stack([occupied, *_coverage(memory, camera, pose)], axis=-1)
-  return Observation(
-    ranges=nearest.min(0).astype(jnp.float16),
-    grid=jnp.round(255 * grid).astype(jnp.uint8),
-    goal=geometry.to_frame(pose, goal),
-    motion=motion,
-  )
+  return cos * dx + sin * dy, cos * dy - sin * dx
 
 
-def _coverage(memory: Memory, camera: Camera, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
-  """How well each cell `[SECTORS, rings]` has been seen, and how much driven through."""
-  edges, angles = jnp.array(RINGS), centres(SECTORS)[:, None]
-  radii = (edges[:-1] + edges[1:]) / 2
-  cells = jnp.stack([radii * jnp.cos(angles), radii * jnp.sin(angles)], axis=-1).reshape(-1, 2)
-  cell_x, cell_y = geometry.from_frame(pose, cells).T
-  x, y, yaw = memory.poses.T[..., None]
-  cell_x, cell_y, cos, sin = jax.lax.optimization_barrier(
-    (cell_x, cell_y, jnp.cos(yaw), jnp.sin(yaw))
-  )
-  ahead, left = cos * (cell_x - x) + sin * (cell_y - y), cos * (cell_y - y) - sin * (cell_x - x)
-  sizes = jnp.tile(0.7 + 0.1 * radii, SECTORS)
-  driven = jnp.maximum(1 - (ahead**2 + left**2) / sizes**2, 0.0).sum(0)
-  ahead, left = ahead - camera.position[0], left - camera.position[1]
-  column = _column(camera, ahead, left)
+def from_each(poses: jax.Array, x: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
+  """How far ahead of each of `[K, 3]` poses, and how far to its left, are `[N]` points."""
+  from_x, from_y, yaw = poses.T[:3, :, None]
+  x, y, cos, sin = jax.lax.optimization_barrier((x, y, jnp.cos(yaw), jnp.sin(yaw)))
+  return cos * (x - from_x) + sin * (y - from_y), cos * (y - from_y) - sin * (x - from_x)
+
+
+def sightings(memory: Memory, x: jax.Array, y: jax.Array) -> jax.Array:
+  """Whether each keyframe saw each of `[N]` points to be empty, down to the floor, `[K, N]`."""
+  ahead, left = from_each(memory.lenses, x, y)
+  column = _column(geometry.bearing(ahead, left), memory.lenses[:, 3:4])
   reach = jnp.take_along_axis(memory.open_range, column.clip(0, _COLUMNS - 1), axis=1, mode="clip")
-  in_view = (column >= 0) & (column < _COLUMNS) & (ahead**2 + left**2 < reach**2)
-  seen = in_view.astype(jnp.float32).sum(0)
-  return (seen / (seen + 1)).reshape(SECTORS, -1), (driven / (driven + 2)).reshape(SECTORS, -1)
+  in_view = (column >= 0) & (column < _COLUMNS) & (ahead > memory.lenses[:, 4:])
+  return in_view & (ahead**2 + left**2 < reach**2)
 
 
-def _column(camera: Camera, x: jax.Array, y: jax.Array) -> jax.Array:
-  """Which column a body-frame direction from the lens falls in; out of range if not in view."""
-  cos, sin = math.cos(camera.yaw), math.sin(camera.yaw)
-  angle = geometry.bearing(cos * x + sin * y, cos * y - sin * x)
-  return jnp.floor((angle / camera.half_view + 1) * (_COLUMNS / 2)).astype(jnp.int32)
+def least_by_cell(cells: jax.Array, ranks: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+  """For each of `count` cells, the item in it of least rank (from 0 to 1), and if there is one.
+
+  One scatter does it: each key has the rank in its high bits and the item's number in the low.
+  """
+  bits = cells.size.bit_length()
+  keys = (ranks.clip(0, 1) * (2 ** (30 - bits) - 1)).astype(jnp.int32) << bits
+  keys |= jnp.arange(cells.size, dtype=jnp.int32)
+  best = jnp.full(count, 2**30, jnp.int32).at[cells].min(keys)
+  return best & (2**bits - 1), best < 2**30
+
+
+def _nearest(
+  camera: Camera, height: jax.Array | float, depth: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+  """The nearest obstacles' offsets `[BANDS, columns, 3]`, which exist, and the open ranges."""
+  ray_x, ray_y, ray_z = camera.flat_rays
+  valid, reach = depth > 0, 2 * camera.far
+  z, distance = camera.position[2] + depth * ray_z, depth * jnp.sqrt(ray_x**2 + ray_y**2)
+  is_obstacle = valid & (z > _FLOOR + _FLOOR_SLOPE * distance) & (z < height + _HEADROOM)
+  bearing = geometry.bearing(*geometry.rotate(jnp.stack([ray_x, ray_y], 1), -camera.yaw).T)
+  column = jnp.clip(_column(bearing, camera.half_view), 0, _COLUMNS - 1)
+  # An extra band finds the farthest return that is no obstacle.
+  band = jnp.where(is_obstacle, jnp.minimum(z * BANDS / height, BANDS - 1).astype(jnp.int32), BANDS)
+  rank = jnp.where(is_obstacle, distance, reach - distance) / reach
+  pixel, found = least_by_cell(band * _COLUMNS + column, rank, (BANDS + 1) * _COLUMNS)
+  pixel, found = pixel.reshape(-1, _COLUMNS), (found & valid[pixel]).reshape(-1, _COLUMNS)
+  # The least of many noisy readings is too small by about one and a half deviations.
+  unbiased = depth[pixel] * (1 + 1.5 * camera.noise * depth[pixel])
+  offsets = unbiased[..., None] * jnp.stack([ray_x[pixel], ray_y[pixel], ray_z[pixel]], axis=-1)
+  distance = geometry.safe_norm(offsets[..., :2])
+  nearest = jnp.where(found, distance, jnp.inf)[:BANDS].min(0)
+  open_range = jnp.where(nearest < jnp.inf, nearest, jnp.where(found[BANDS], distance[BANDS], 0.0))
+  # In the middle of a wide lens, a column may get no pixel or only those near the robot.
+  padded = jnp.pad(open_range, 1)
+  filled = jnp.maximum(open_range, jnp.minimum(padded[:-2], padded[2:]))
+  return offsets[:BANDS], found[:BANDS], jnp.where(nearest < jnp.inf, nearest, filled)
+
+
+def _column(bearing: jax.Array, half_view: jax.Array) -> jax.Array:
+  """Which column a bearing from the optical axis falls in; out of range if not in view."""
+  return jnp.floor((bearing / half_view + 1) * (_COLUMNS / 2)).astype(jnp.int32)

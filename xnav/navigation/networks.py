@@ -6,9 +6,9 @@ import jax.numpy as jnp
 
 from xnav.navigation import probes
 from xnav.navigation.denoiser import Context, Denoiser, NetworkConfig, QNetwork
+from xnav.navigation.embodiment import Conditioning
 from xnav.navigation.encoder import GeometricEncoder
-from xnav.navigation.memory import Observation
-from xnav.robots.bodies import Robot
+from xnav.navigation.observation import Observation
 
 TWINS = ("twins_0", "twins_1")
 
@@ -19,17 +19,20 @@ def _encoder(config: NetworkConfig) -> GeometricEncoder:
 
 class Actor(nn.Module):
   config: NetworkConfig
-  robot: Robot
 
   def setup(self) -> None:
     self.encoder = _encoder(self.config)
     self.denoiser = Denoiser(self.config)
     self.probe_embed = nn.Dense(self.config.width)
 
-  def contexts(self, observation: Observation) -> tuple[Context, Context]:
+  def contexts(
+    self, observation: Observation, conditioning: Conditioning = Conditioning()
+  ) -> tuple[Context, Context]:
     """For the goal branch, and for the no-goal branch."""
     goal, scene, _ = self.encoder(observation)
-    return self.denoiser.remember(goal, scene), self.denoiser.remember(jnp.zeros_like(goal), scene)
+    return self.denoiser.remember(goal, scene, conditioning), self.denoiser.remember(
+      jnp.zeros_like(goal), scene
+    )
 
   def denoise(self, context: Context, noisy: jax.Array, step: jax.Array) -> jax.Array:
     return self.denoiser(context, noisy, step)
@@ -37,8 +40,8 @@ class Actor(nn.Module):
   def safety(self, context: Context, observation: Observation, actions: jax.Array) -> jax.Array:
     if not self.config.probes:
       return self.denoiser.safety(context, actions)
-    poses = jax.vmap(lambda action: probes.follow(self.robot, action))(actions)
-    gaps = jax.vmap(lambda along: probes.clearances(self.robot, observation, along))(poses)
+    poses = jax.vmap(lambda action: probes.follow(observation.form, action))(actions)
+    gaps = jax.vmap(lambda along: probes.clearances(observation, along))(poses)
     return self.denoiser.safety(context, actions, self.probe_embed(gaps)[:, None])
 
   def __call__(self, observation: Observation, actions: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -49,20 +52,21 @@ class Actor(nn.Module):
 
 class Critic(nn.Module):
   config: NetworkConfig
-  robot: Robot
 
   def setup(self) -> None:
     self.encoder = _encoder(self.config)
     self.twins = [QNetwork(self.config) for _ in TWINS]
 
-  def __call__(self, observation: Observation, actions: jax.Array) -> jax.Array:
+  def __call__(
+    self, observation: Observation, conditioning: Conditioning, actions: jax.Array
+  ) -> jax.Array:
     """Both twins' values `[2, C]` of `[C, 24, 3]` actions."""
     goal, scene, sectors = self.encoder(observation)
 
     def probe(action: jax.Array) -> jax.Array:
-      poses = probes.follow(self.robot, action)
-      gaps = probes.clearances(self.robot, observation, poses)
+      poses = probes.follow(observation.form, action)
+      gaps = probes.clearances(observation, poses)
       return jnp.concatenate([gaps, probes.prospects(observation, sectors, poses)])
 
     read = jax.vmap(probe)(actions) if self.config.probes else None
-    return jnp.stack([twin(goal, scene, actions, read) for twin in self.twins])
+    return jnp.stack([twin(goal, scene, conditioning, actions, read) for twin in self.twins])

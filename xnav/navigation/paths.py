@@ -9,11 +9,12 @@ import scipy.interpolate
 
 from xnav import geometry
 from xnav.control import reference
-from xnav.robots.bodies import Robot
+from xnav.robots.bodies import Form
 
 WAYPOINTS = 24
 SPACING = 0.16  # m between an expert's waypoints.
 _SCALE = 4.0
+_NEAR_END = 0.03  # m.
 _CONTROL_POINTS = 9
 
 
@@ -34,11 +35,32 @@ def mirror(action: jax.Array) -> jax.Array:
   return action * jnp.array([1, -1, -1], action.dtype)
 
 
-def smooth(path: jax.Array) -> jax.Array:
-  """Evenly spaced points on a cubic B-spline that holds closest to the start of the path."""
+def resampled(path: jax.Array, spacing: jax.Array) -> jax.Array:
+  """Waypoints so far apart along a path, and at its end once that is reached."""
+  steps = reference.segments(path)
+  return geometry.travel(steps, geometry.safe_norm(steps), spacing * jnp.arange(1, WAYPOINTS + 1))
+
+
+def remainder(path: jax.Array, pose: jax.Array, skip: jax.Array) -> jax.Array:
+  """What is left of a path for a robot now at `pose`, in that pose's frame.
+
+  It begins `skip` metres past the nearest point. At the path's end, nothing is left.
+  """
   steps = reference.segments(path)
   lengths = geometry.safe_norm(steps)
-  even = geometry.travel(steps, lengths, lengths.sum() * jnp.arange(1, WAYPOINTS + 1) / WAYPOINTS)
+  begins, offsets = geometry.running_sum(lengths) - lengths, pose[:2] - (path - steps)
+  shares = jnp.clip(jnp.sum(offsets * steps, 1) / jnp.maximum(lengths**2, 1e-9), 0, 1)
+  # The slight preference for the start settles a path that doubles back on itself.
+  nearest = jnp.argmin(geometry.safe_norm(offsets - shares[:, None] * steps) + 0.02 * begins)
+  passed = (begins + shares * lengths)[nearest]
+  rest = jnp.maximum(lengths.sum() - passed - skip, 0) * jnp.linspace(0, 1, WAYPOINTS)
+  left = geometry.to_frame(pose, geometry.travel(steps, lengths, passed + skip + rest))
+  return left * (lengths.sum() - passed > _NEAR_END)
+
+
+def smooth(path: jax.Array) -> jax.Array:
+  """Evenly spaced points on a cubic B-spline that holds closest to the start of the path."""
+  even = resampled(path, reference.length(path) / WAYPOINTS)
   return jnp.matmul(jnp.asarray(_smoother(), path.dtype), even, precision="highest")
 
 
@@ -70,9 +92,9 @@ def cap_reverse(key: jax.Array, path: jax.Array) -> jax.Array:
   return path * jnp.where(too_long, shorter / jnp.maximum(length, 1e-6), 1.0)
 
 
-def turn_limit(robot: Robot, path: jax.Array) -> jax.Array:
+def turn_limit(form: Form, path: jax.Array) -> jax.Array:
   """Pushes points out of the two circles that the robot cannot turn into at the path's speed."""
-  radius = 0.85 * reference.published_speed(path, robot.max_speed, robot.max_turn) / robot.max_turn
+  radius = 0.85 * reference.published_speed(path, form.max_speed, form.max_turn) / form.max_turn
   for side in (1, -1):
     centre = jnp.array([0, side * radius])
     distance = jnp.maximum(geometry.safe_norm(path - centre), 1e-6)[:, None]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from xnav import geometry
 from xnav.control import reference
 from xnav.navigation import paths
-from xnav.robots.bodies import Robot
+from xnav.robots.bodies import Form
 from xnav.settings import setting
 
 
@@ -26,7 +26,7 @@ class PerturbationConfig:
 
 
 def perturb(
-  config: PerturbationConfig, robot: Robot, key: jax.Array, path: jax.Array, no_goal: jax.Array
+  config: PerturbationConfig, form: Form, key: jax.Array, path: jax.Array, no_goal: jax.Array
 ) -> jax.Array:
   """One perturbed version of a smoothed goal path, given a smoothed no-goal path."""
   draw_key, turn_key, cap_key = jax.random.split(key, 3)
@@ -45,4 +45,4 @@ def perturb(
   new = geometry.rotate(new, config.rotation * jax.random.cauchy(turn_key))
   new = jnp.where(keep < config.keep, path, new)
   new = jnp.where(cap < config.reverse_cap, paths.cap_reverse(cap_key, paths.reverse_cut(new)), new)
-  return paths.smooth(paths.turn_limit(robot, new) if config.turn_limit else new)
+  return paths.smooth(paths.turn_limit(form, new) if config.turn_limit else new)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +10,10 @@ import optax
 from flax import struct
 
 from xnav import geometry
-from xnav.navigation import diffusion, gqrm
+from xnav.navigation import diffusion, fleet, gqrm
 from xnav.navigation.courses import Courses
 from xnav.navigation.exploration import Exploration, Explorer, Group, Transition
+from xnav.navigation.task import Task
 from xnav.rl import learner as learners
 from xnav.rl.learner import Learner
 from xnav.rl.replay import Replay
@@ -31,7 +33,7 @@ class PosttrainingConfig:
   updates: int = setting(8, "Updates after each plan.", low=1)
   actor_every: int = setting(2, "The actor learns on one in so many updates.", low=1)
   batch: int = setting(128, "States in an update.", low=2)
-  discount: float = setting(0.92, "Discount for each plan.", high=1)
+  discount: float = setting(0.95, "Discount for each plan.", high=1)
   target_rate: float = setting(
     0.02, "Share by which the target critic follows in an update.", high=1
   )
@@ -47,7 +49,7 @@ class PosttrainingConfig:
 
 
 class Learning(struct.PyTreeNode):
-  actor: Learner
+  actor: Learner  # Both hold the embodiment, and both step it.
   critic: Learner
   target: Tree
   log_temperature: Learner
@@ -57,9 +59,13 @@ class Learning(struct.PyTreeNode):
 class PosttrainingState(struct.PyTreeNode):
   base: Tree
   learning: Learning
-  explorers: Explorer
+  explorers: tuple[Explorer, ...]  # A batch for each squad.
   transitions: Replay
   groups: Replay
+
+  @property
+  def learned(self) -> Tree:
+    return self.base, self.learning
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,19 +73,24 @@ class Posttraining:
   config: PosttrainingConfig
   gqrm: gqrm.GqrmConfig
   exploration: Exploration
+  tasks: tuple[Task, ...]  # One for each squad, like the courses.
 
-  def init(self, courses: Courses, key: jax.Array, weights: Tree) -> PosttrainingState:
+  def init(self, courses: Sequence[Courses], key: jax.Array, weights: Tree) -> PosttrainingState:
     """Starts from pre-trained weights, or goes on from post-trained ones."""
     critic_key, robots_key = jax.random.split(key)
     weights = self.exploration.planner.branch(critic_key, weights)
-    keys = jax.random.split(robots_key, self.config.robots)
-    numbers = jnp.arange(self.config.robots, dtype=jnp.int32)
-    explorers = jax.vmap(self.exploration.begin, (None, 0, 0))(courses, keys, numbers)
+    numbers = fleet.numbers(self.config.robots, len(self.tasks))
+    (explorers,) = fleet.over_squads(
+      lambda *row: (self.exploration.begin(*row),), robots_key, numbers, self.tasks, courses
+    )
+    actor, critic = (
+      {role: weights[role], "embodiment": weights["embodiment"]} for role in ("tuned", "critic")
+    )
     _, transition, group, _ = jax.eval_shape(self._explore, courses, weights, True, key, explorers)
     learning = Learning(
-      actor=Learner.create(self._optimiser("actor"), weights["tuned"]),
-      critic=Learner.create(self._optimiser("critic"), weights["critic"]),
-      target=weights["critic"],
+      actor=Learner.create(self._optimiser("actor"), actor),
+      critic=Learner.create(self._optimiser("critic"), critic),
+      target=critic,
       log_temperature=Learner.create(self._thermostat, jnp.log(jnp.float32(self.gqrm.temperature))),
       updates=jnp.int32(0),
     )
@@ -87,7 +98,7 @@ class Posttraining:
     return PosttrainingState(weights["base"], learning, explorers, *replays)
 
   def update(
-    self, courses: Courses, key: jax.Array, state: PosttrainingState
+    self, courses: Sequence[Courses], key: jax.Array, state: PosttrainingState
   ) -> tuple[PosttrainingState, Metrics]:
     """One plan for every robot, then the updates."""
     config = self.config
@@ -114,19 +125,25 @@ class Posttraining:
     metrics |= {name: x.sum() for name, x in tally.items()}
     metrics |= {
       "reward": tally["reward"].mean(),
+      "stopped": tally["stopped"].mean(),
       "temperature": jnp.exp(learning.log_temperature.weights),
     }
     return state.replace(learning=learning), metrics
 
   def weights(self, state: PosttrainingState) -> Tree:
     learning = state.learning
-    return {"base": state.base, "tuned": learning.actor.weights, "critic": learning.target}
+    return {"base": state.base, "critic": learning.target["critic"], **learning.actor.weights}
 
   def _explore(
-    self, courses: Courses, weights: Tree, warm: jax.Array, key: jax.Array, explorers: Explorer
-  ) -> tuple[Explorer, Transition, Group, Metrics]:
-    step = functools.partial(self.exploration.step, courses, weights, jnp.asarray(warm))
-    return jax.vmap(step)(jax.random.split(key, self.config.robots), explorers)
+    self,
+    courses: Sequence[Courses],
+    weights: Tree,
+    warm: jax.Array,
+    key: jax.Array,
+    explorers: Tree,
+  ) -> tuple[Tree, ...]:
+    step = functools.partial(self.exploration.step, weights, jnp.asarray(warm))
+    return fleet.over_squads(step, key, explorers, self.tasks, courses)
 
   def _optimiser(self, role: str) -> optax.GradientTransformation:
     config = self.config
@@ -146,12 +163,15 @@ class Posttraining:
     config, learning = self.config, state.learning
     critic_key, actor_key = jax.random.split(key)
     critic, metrics = self._fit_critic(state, critic_key)
+    learning = learning.replace(actor=_share(critic, learning.actor))
+    state = state.replace(learning=learning)
     beyond = learning.updates - config.critic_only_updates
     actor, actor_loss = jax.lax.cond(
       (beyond >= 0) & (beyond % config.actor_every == 0),
       lambda: self._fit_actor(state, actor_key),
       lambda: (learning.actor, {"actor_loss": jnp.float32(0)}),
     )
+    critic = _share(actor, critic)
     cooled, _ = learning.log_temperature.descend(
       self._thermostat, lambda x: (gqrm.temperature_loss(x), {})
     )
@@ -184,7 +204,7 @@ class Posttraining:
     target = now.reward + config.discount * jnp.where(now.terminated, 0.0, future)
 
     def loss(critic: Tree) -> tuple[jax.Array, Metrics]:
-      value = values(self._freeze_encoder(critic), now, now.action)
+      value = values(self._freeze_encoder(critic, "critic"), now, now.action)
       error = jnp.mean(now.valid * jnp.sum((value - target[:, None]) ** 2, axis=1))
       return error, {"critic_loss": error, "value": value.mean()}
 
@@ -199,7 +219,7 @@ class Posttraining:
 
     def fit(actor: Tree, key: jax.Array, group: Group, kept: jax.Array) -> jax.Array:
       noise_key, step_key = jax.random.split(key)
-      network = planner.network(actor, planner.contexts(actor, group.observation)[0])
+      network = planner.tuned_network(actor, group.observation)
       actions = group.actions[kept].astype(jnp.float32)
       noise = jax.random.normal(noise_key, actions.shape)
       # Evenly spread over the tuned steps, so that as many levels as steps give each one once.
@@ -214,7 +234,9 @@ class Posttraining:
 
     def loss(actor: Tree) -> tuple[jax.Array, Metrics]:
       keys = jax.random.split(fit_key, config.batch)
-      errors = jax.vmap(fit, (None, 0, 0, 0))(self._freeze_encoder(actor), keys, groups, kept)
+      errors = jax.vmap(fit, (None, 0, 0, 0))(
+        self._freeze_encoder(actor, "tuned"), keys, groups, kept
+      )
       error = jnp.mean(weights * errors)
       return error, {"actor_loss": error}
 
@@ -242,7 +264,12 @@ class Posttraining:
     flips = jax.random.bernoulli(key, 0.5 * self.config.mirror, (self.config.batch,))
     return jax.vmap(lambda flip, one: geometry.select(flip, one.mirrored(), one))(flips, batch)
 
-  def _freeze_encoder(self, weights: Tree) -> Tree:
+  def _freeze_encoder(self, weights: Tree, role: str) -> Tree:
     if self.config.train_encoders:
       return weights
-    return {**weights, "encoder": jax.lax.stop_gradient(weights["encoder"])}
+    frozen = jax.lax.stop_gradient(weights[role]["encoder"])
+    return {**weights, role: {**weights[role], "encoder": frozen}}
+
+
+def _share(source: Learner, other: Learner) -> Learner:
+  return other.replace(weights={**other.weights, "embodiment": source.weights["embodiment"]})

@@ -1,6 +1,7 @@
 """NavDP's pre-training: imitate the expert with and without the goal, and learn what is safe."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +9,9 @@ import optax
 from flax import struct
 
 from xnav import geometry
-from xnav.navigation import diffusion, expert, paths
+from xnav.navigation import diffusion, expert, fleet, paths
 from xnav.navigation.courses import Courses
-from xnav.navigation.memory import Observation
+from xnav.navigation.observation import Observation
 from xnav.navigation.planner import Planner
 from xnav.navigation.task import Episode, Task
 from xnav.rl import learner as learners
@@ -52,30 +53,35 @@ class Pupil(struct.PyTreeNode):
 
 class PretrainingState(struct.PyTreeNode):
   learner: learners.Learner
-  pupils: Pupil
+  pupils: tuple[Pupil, ...]  # A batch for each squad.
   replay: Replay
+
+  @property
+  def learned(self) -> Tree:
+    return self.learner
 
 
 @dataclasses.dataclass(frozen=True)
 class Pretraining:
   config: PretrainingConfig
   planner: Planner
-  task: Task
+  tasks: tuple[Task, ...]  # One for each squad, like the courses.
 
-  def init(self, courses: Courses, key: jax.Array, weights: Tree) -> PretrainingState:
-    keys = jax.random.split(key, self.config.robots)
-    pupils = jax.vmap(self._begin, (None, 0))(courses, keys)
-    _, row, _ = jax.eval_shape(jax.vmap(self._demonstrate, (None, 0, 0)), courses, keys, pupils)
+  def init(self, courses: Sequence[Courses], key: jax.Array, weights: Tree) -> PretrainingState:
+    numbers = fleet.numbers(self.config.robots, len(self.tasks))
+    (pupils,) = fleet.over_squads(
+      lambda *row: (self._begin(*row[:3]),), key, numbers, self.tasks, courses
+    )
+    _, row, _ = jax.eval_shape(self._demonstrate_all, courses, key, pupils)
     learner = learners.Learner.create(self._optimiser, weights["base"])
     return PretrainingState(learner, pupils, Replay.empty(row, self.config.replay))
 
   def update(
-    self, courses: Courses, key: jax.Array, state: PretrainingState
+    self, courses: Sequence[Courses], key: jax.Array, state: PretrainingState
   ) -> tuple[PretrainingState, Metrics]:
     """One plan for every robot, then the gradient steps."""
     drive_key, learn_key = jax.random.split(key)
-    keys = jax.random.split(drive_key, self.config.robots)
-    pupils, row, failed = jax.vmap(self._demonstrate, (None, 0, 0))(courses, keys, state.pupils)
+    pupils, row, failed = self._demonstrate_all(courses, drive_key, state.pupils)
     replay = state.replay.add(row)
 
     def learn(learner: learners.Learner, key: jax.Array) -> tuple[learners.Learner, Metrics]:
@@ -103,32 +109,36 @@ class Pretraining:
     rate = optax.linear_schedule(config.rate, config.final_rate, config.steps * config.updates)
     return learners.adam(rate, max_norm=1.0, epsilon=1e-8)
 
-  def _begin(self, courses: Courses, key: jax.Array) -> Pupil:
-    return Pupil(*courses.draw(self.task, key), jnp.int32(0))
+  def _demonstrate_all(self, courses: Sequence[Courses], key: jax.Array, pupils: Tree) -> Tree:
+    return fleet.over_squads(self._demonstrate, key, pupils, self.tasks, courses)
+
+  def _begin(self, task: Task, courses: Courses, key: jax.Array) -> Pupil:
+    return Pupil(*courses.draw(task, key), jnp.int32(0))
 
   def _demonstrate(
-    self, courses: Courses, key: jax.Array, pupil: Pupil
+    self, task: Task, courses: Courses, key: jax.Array, pupil: Pupil
   ) -> tuple[Pupil, Demonstration, jax.Array]:
     sense_key, contrast_key, wander_key, reset_key = jax.random.split(key, 4)
-    episode, observation, _ = self.task.sense(courses.atlas, sense_key, pupil.episode)
+    episode, observation, _ = task.sense(courses.atlas, sense_key, pupil.episode)
     path = expert.expert_path(courses, pupil.course, episode.pose)
     angle = jax.random.uniform(contrast_key, minval=-jnp.pi / 3, maxval=jnp.pi / 3)
     pair = jnp.stack([path, geometry.rotate(path, angle)])
-    safety = jax.vmap(lambda p: expert.safety_label(courses.atlas, self.task.robot, episode, p))(
-      pair
+    safety = jax.vmap(lambda p: expert.safety_label(courses.atlas, episode, p))(pair)
+    shown = Demonstration(
+      observation, self.planner.actions(pair), safety, ~task.mover.read(episode.state).failed
     )
-    shown = Demonstration(observation, self.planner.actions(pair), safety, ~episode.body.failed)
 
     # Driving a little off the expert's path shows the pupil how to come back to it.
     driven = geometry.rotate(path, self.config.wander * jax.random.normal(wander_key))
-    episode, trace = self.task.drive(courses.atlas, episode, self.task.track(driven))
-    late = (pupil.plans + 1) * self.task.config.plan_seconds > _LONGEST_EPISODE
-    over = trace.arrived.any() | trace.touching.all() | late | episode.body.failed
+    episode, trace = task.drive(courses.atlas, episode, driven)
+    late = (pupil.plans + 1) * task.config.plan_seconds > _LONGEST_EPISODE
+    held = (trace.touching | trace.stopped).all()
+    over = trace.arrived.any() | held | late | trace.failed[-1]
     onward = Pupil(pupil.course, episode, pupil.plans + 1)
     return (
-      geometry.select(over, self._begin(courses, reset_key), onward),
+      geometry.select(over, self._begin(task, courses, reset_key), onward),
       shown,
-      episode.body.failed,
+      trace.failed[-1],
     )
 
   def _loss(self, actor: Tree, key: jax.Array, shown: Demonstration) -> tuple[jax.Array, Metrics]:

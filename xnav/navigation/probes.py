@@ -7,24 +7,25 @@ from xnav import geometry
 from xnav.control import reference
 from xnav.navigation import paths
 from xnav.navigation.encoder import describe_goal
-from xnav.navigation.memory import SECTORS, Observation, centres
-from xnav.robots.bodies import Robot
+from xnav.navigation.observation import SECTORS, Observation, centres
+from xnav.robots.bodies import Form
 
-_SECONDS = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.5, 7.5)
-_LANDMARKS = (3, 5, 7)  # The moments at which more than clearance is read.
-
-
-def follow(robot: Robot, action: jax.Array) -> jax.Array:
-  """Body-frame poses `[8, 3]` at the probing moments."""
-  times = jnp.array(_SECONDS)
-  return reference.timed(paths.from_action(action), times, robot.max_speed, robot.max_turn)
+# For a robot with a top speed of 0.5 m/s; a faster one is probed sooner. Each pair gives one gap.
+_SECONDS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 4.75, 5.5, 6.5, 7.5)
+_LANDMARKS = (7, 11, 15)  # The moments at which more than clearance is read.
 
 
-def clearances(robot: Robot, observation: Observation, poses: jax.Array) -> jax.Array:
-  """Features of the gap between the footprint, at each pose, and the remembered points."""
-  footprints = jax.vmap(robot.outline.take(0).placed)(poses)
+def follow(form: Form, action: jax.Array) -> jax.Array:
+  """Body-frame poses `[16, 3]` at the probing moments."""
+  times = jnp.array(_SECONDS) * 0.5 / form.max_speed
+  return reference.timed(paths.from_action(action), times, form.max_speed, form.max_turn)
+
+
+def clearances(observation: Observation, poses: jax.Array) -> jax.Array:
+  """Features of the gap between the footprint, along the poses, and the remembered points."""
+  footprints = jax.vmap(observation.form.footprint.prism.placed)(poses)
   footprints, points = jax.lax.optimization_barrier((footprints, observation.points))
-  gaps = footprints.take((slice(None), None)).distance(*points).min(axis=1)
+  gaps = footprints.take((slice(None), None)).distance(*points).min(axis=1).reshape(-1, 2).min(1)
   so_far = jnp.where(jnp.tri(len(gaps), dtype=bool), gaps, jnp.inf).min(axis=1)
   return jnp.concatenate([jnp.tanh(2 * gaps), jnp.tanh(12 * so_far)])
 

@@ -22,7 +22,8 @@ _REST_AT_GOAL = 4.0  # s for which the published reward pays after arrival.
 class RewardConfig:
   kind: str = setting("geodesic", "Our reward, or the paper's.", choices=("geodesic", "published"))
   time: float = setting(0.4, "Geodesic reward: metres of progress that a second costs.")
-  contact: float = setting(1.5, "Geodesic reward: cost of a plan with any contact.")
+  contact: float = setting(3.0, "Geodesic reward: cost of a plan with any contact.")
+  stop: float = setting(0.5, "Geodesic reward: cost of a second held by the safety stop.")
   arrival: float = setting(1.5, "Geodesic reward: bonus for stopping at the goal.")
 
 
@@ -66,6 +67,7 @@ def settle(
     terminated = ledger.since_arrival >= _REST_AT_GOAL
   else:
     reward = progress - config.time * CONTROL_DT * len(terms)
+    reward -= config.stop * CONTROL_DT * trace.stopped.sum()
     reward += config.arrival * arrived - config.contact * trace.touching.any()
     terminated = arrived
   late = (ledger.seconds >= TIME_LIMIT) | (ledger.anchored_for >= _STUCK_AFTER + _GIVE_UP_AFTER)

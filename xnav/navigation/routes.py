@@ -23,15 +23,17 @@ class Routes:
 
   @functools.cached_property
   def clearance(self) -> np.ndarray:
-    return self.scene.clearance(self.robot.height)
+    return self.scene.clearance(self.robot.body.height)
 
   @functools.cached_property
   def roomy(self) -> np.ndarray:
     """Cells where an episode may start or end."""
-    roomy = self.clearance > self.robot.turning_radius + _ELBOW_ROOM
+    roomy = self.clearance > self.robot.body.turning_radius + _ELBOW_ROOM
     if not roomy.any():
       raise InputError(f"{self.scene.name} has no free space large enough for {self.robot.name}")
-    return roomy
+    edge, inner = round(self.scene.border / CELL), np.zeros_like(roomy)
+    inner[edge : len(roomy) - edge, edge : roomy.shape[1] - edge] = True
+    return roomy & inner if (roomy & inner).any() else roomy
 
   @functools.cached_property
   def _roomy_cells(self) -> np.ndarray:
@@ -100,7 +102,7 @@ class Routes:
   ) -> tuple[tuple[bool, bool, float], np.ndarray]:
     """One episode, and its merits: in range, blocked, and else how long it is."""
     window = self.window(goal, int(2 * longest / CELL) + 2)
-    passable = self.clearance[window] >= self.robot.turning_radius
+    passable = self.clearance[window] >= self.robot.body.turning_radius
     graph = (
       self._roomy_graph if passable.shape == self.clearance.shape else Geodesics(passable, reach=2)
     )
@@ -118,7 +120,7 @@ class Routes:
   @property
   def _tightest(self) -> float:
     """The least clearance on a route. Cell centres miss a passage's middle by a quarter cell."""
-    return self.robot.half_width - CELL / 4
+    return self.robot.body.half_width - CELL / 4
 
   @functools.cached_property
   def _whole_graph(self) -> Geodesics:
@@ -126,7 +128,7 @@ class Routes:
 
   @functools.cached_property
   def _roomy_graph(self) -> Geodesics:
-    return Geodesics(self.clearance >= self.robot.turning_radius, reach=2)
+    return Geodesics(self.clearance >= self.robot.body.turning_radius, reach=2)
 
   def _nearest_roomy(self, point: np.ndarray) -> np.ndarray:
     return self._roomy_cells[np.hypot(*(centre(self._roomy_cells) - point).T).argmin()]

@@ -69,7 +69,7 @@ def make_trial(routes: Routes, start: np.ndarray, goal: np.ndarray, label: str =
   if np.isinf(length):
     raise InputError(
       f"{label}the goal {_shown(goal)} is unreachable from {_shown(start)} in {scene.name}: "
-      f"no route is {2 * robot.half_width:g} m wide"
+      f"no route is {2 * robot.body.half_width:g} m wide"
     )
   return Trial(scene, local_start, local_goal, length)
 
@@ -80,7 +80,7 @@ def _place(routes: Routes, name: str, point: np.ndarray, label: str) -> np.ndarr
   subject = f"{label}the {name} {_shown(point)}"
   if not ((local[:2] >= 0) & (local[:2] < scene.size)).all():
     raise InputError(f"{subject} is outside {scene.name}")
-  if not scene.is_free(local[:2], robot.height):
+  if not scene.is_free(local[:2], robot.body.height):
     raise InputError(f"{subject} is inside a wall or other obstacle of {scene.name}")
   if len(local) == 3 and whole_scene_gaps(scene, robot, local[None])[0] < 0:
     raise InputError(
@@ -95,11 +95,11 @@ def _shown(point: np.ndarray) -> str:
 
 def whole_scene_gaps(scene: Scene, robot: Robot, poses: np.ndarray) -> np.ndarray:
   """The body's gap `[N]`, exact up to 0.1 m, at `[N, 3]` poses. It uses no index and no pool."""
-  shapes, reach = scene.obstacles.shape.take(scene.obstacles.solid), robot.turning_radius + 0.1
+  shapes, reach = scene.obstacles.shape.take(scene.obstacles.solid), robot.body.turning_radius + 0.1
   middle, spread = poses[:, :2].mean(0), np.hypot(*np.ptp(poses[:, :2], axis=0))
   shapes = shapes.take(shapes.distance(*middle) < spread + reach)
   step, obstacle = np.nonzero(shapes.distance(poses[:, :1], poses[:, 1:2]) < reach)
-  parts = robot.outline.take((slice(None), None)).placed(poses[step].T)
+  parts = robot.body.outline.take((slice(None), None)).placed(poses[step].T)
   gaps = np.full(len(poses), 0.1)
   np.minimum.at(gaps, step, prisms.gap(parts, shapes.take(obstacle)).min(0))
   return gaps

@@ -16,7 +16,7 @@ from xnav import files, settings
 from xnav.types import InputError, Tree
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNITS = {"length": "m", "angle": "rad", "time": "s", "frame": "x forward, y left, z up"}
 SHIPPED = Path(__file__).parent / "shipped"
 _MANIFEST, _WEIGHTS = "manifest.json", "weights.safetensors"
@@ -39,6 +39,7 @@ class Stored:
   manifest: Manifest
   weights: Tree
   sha256: str
+  format_version: int
 
   def require(self, wanted: Mapping[str, Any]) -> None:
     """Refuses a manifest whose fields are not the `wanted` ones, naming the first difference."""
@@ -101,9 +102,8 @@ def load(name: str | Path) -> Stored:
     if not np.isfinite(tensor).all():
       raise InputError(f"the weights in {folder} are not finite in {key}")
   manifest = Manifest(**{key: fields[key] for key in kinds})
-  return Stored(
-    folder, manifest, traverse_util.unflatten_dict(tensors, sep="/"), fields["weights_sha256"]
-  )
+  weights = traverse_util.unflatten_dict(tensors, sep="/")
+  return Stored(folder, manifest, weights, fields["weights_sha256"], fields["format_version"])
 
 
 def _find(name: str | Path) -> Path:

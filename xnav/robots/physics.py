@@ -1,11 +1,13 @@
 """One pure physics interface over three engines. Batch it with `vmap`."""
 
+import dataclasses
+from typing import Any, NamedTuple, Protocol
+
 import jax
 import jax.numpy as jnp
-from flax import struct
 
 from xnav.robots import reduced, wheeled
-from xnav.robots.bodies import Robot
+from xnav.robots.bodies import Body, Robot
 from xnav.robots.state import State
 from xnav.world.scene import Obstacles
 
@@ -19,31 +21,56 @@ def choose_engine(name: str = "auto") -> str:
   return "mujoco" if jax.default_backend() == "cpu" else "mjx"
 
 
-class Model(struct.PyTreeNode):
-  engine: str = struct.field(pytree_node=False)
-  robot: Robot = struct.field(pytree_node=False)
-  obstacles: Obstacles  # The solid ones near the robot, as `Atlas.in_touch` gives them.
+class Reading(NamedTuple):
+  pose: jax.Array  # [3]
+  velocity: jax.Array  # [2] forward and turning.
+  lean: jax.Array  # [5] as `Camera.carried` takes it.
+  touching: jax.Array  # Some part touched an obstacle during the last step.
+  failed: jax.Array  # The simulation has diverged.
 
 
-def spawn(engine: str, robot: Robot, pose: jax.Array) -> State:
-  """The robot at rest in a `[3]` pose."""
-  if engine == "reduced":
-    return reduced.spawn(robot, pose)
-  return wheeled.spawn(robot, pose)
+class Mover(Protocol):
+  """Turns velocity commands into motion. Its state is any pytree."""
+
+  def spawn(self, key: jax.Array, pose: jax.Array, /) -> Any:
+    """The robot at rest in a `[3]` pose."""
+
+  def step(self, body: Body, near: Obstacles, state: Any, command: jax.Array, /) -> Any:
+    """Holds a `[2]` command (m/s, rad/s) for `CONTROL_DT`, among `Atlas.in_touch`'s obstacles."""
+
+  def read(self, state: Any, /) -> Reading: ...
 
 
-def step(model: Model, state: State, command: jax.Array) -> State:
-  """Holds a `[2]` command (m/s, rad/s) for `CONTROL_DT`."""
-  if model.engine == "reduced":
-    after = reduced.step(model.robot, model.obstacles, state, command)
-  else:
-    after = wheeled.step(model.engine, model.robot, model.obstacles, state, command)
+@dataclasses.dataclass(frozen=True)
+class Planar:
+  """The `reduced` engine, which moves any body."""
+
+  def spawn(self, key: jax.Array, pose: jax.Array) -> State:
+    return reduced.spawn(pose)
+
+  def step(self, body: Body, near: Obstacles, state: State, command: jax.Array) -> State:
+    return checked(state, reduced.step(body, near, state, command))
+
+  def read(self, state: State) -> Reading:
+    return Reading(state.qpos, state.qvel, jnp.zeros(5), state.touching, state.failed)
+
+
+@dataclasses.dataclass(frozen=True)
+class Wheels:
+  robot: Robot
+  engine: str
+
+  def spawn(self, key: jax.Array, pose: jax.Array) -> State:
+    return wheeled.spawn(self.robot, pose)
+
+  def step(self, body: Body, near: Obstacles, state: State, command: jax.Array) -> State:
+    return checked(state, wheeled.step(self.engine, self.robot, near, state, command))
+
+  def read(self, state: State) -> Reading:
+    return Reading(*wheeled.read(state), jnp.zeros(5), state.touching, state.failed)
+
+
+def checked(before: State, after: State) -> State:
+  """Marks a state as failed once it has stopped being finite."""
   finite = jnp.isfinite(after.qpos).all() & jnp.isfinite(after.qvel).all()
-  return after.replace(failed=state.failed | after.failed | ~finite)
-
-
-def read(engine: str, state: State) -> tuple[jax.Array, jax.Array]:
-  """The body's `[3]` pose and its `[2]` forward and turning speeds."""
-  if engine == "reduced":
-    return reduced.read(state)
-  return wheeled.read(state)
+  return after.replace(failed=before.failed | after.failed | ~finite)

@@ -1,40 +1,40 @@
 """A planar body with the robot's true outline, for bulk training."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 
 from xnav.control import ilqr
-from xnav.robots.bodies import CONTROL_DT, Robot
+from xnav.robots.bodies import CONTROL_DT, Body
 from xnav.robots.state import State
 from xnav.world import prisms
 from xnav.world.scene import Obstacles
 
+_GRIP = 6.0  # m/s^2. The most that the speed can change.
 
-def spawn(robot: Robot, pose: jax.Array) -> State:
-  del robot
+
+def spawn(pose: jax.Array) -> State:
   rest, no = jnp.zeros(2, pose.dtype), jnp.array(False)
   return State(pose, rest, rest[:0], no, no)
 
 
-def step(robot: Robot, obstacles: Obstacles, state: State, command: jax.Array) -> State:
-  """Follows the command with a first-order lag. A move into an obstacle does not happen."""
-  lags = robot.speed_lag, robot.turn_lag
-  remaining = jnp.array([math.exp(-CONTROL_DT / lag) for lag in lags])
-  error = state.qvel - command
-  mean = command + error * (1 - remaining) * jnp.array(lags) / CONTROL_DT
+def respond(
+  body: Body, velocity: jax.Array, command: jax.Array, seconds: jax.Array | float
+) -> tuple[jax.Array, jax.Array]:
+  """The mean and the final (v, w) while a command is held, under a first-order lag."""
+  error = velocity - command
+  lags = jnp.array([jnp.maximum(body.speed_lag, abs(error[0]) / _GRIP), body.turn_lag])
+  remaining = jnp.exp(-seconds / lags)
+  mean = command + error * (1 - remaining) * lags / jnp.maximum(seconds, 1e-6)
+  return mean, command + error * remaining
+
+
+def step(body: Body, obstacles: Obstacles, state: State, command: jax.Array) -> State:
+  """A move into an obstacle does not happen."""
+  mean, velocity = respond(body, state.qvel, command, CONTROL_DT)
   moved = jnp.stack(ilqr.advance(state.qpos, mean, CONTROL_DT))
-  before, after = jax.vmap(lambda at: prisms.gaps(robot.outline.placed(at), obstacles.shape).min())(
-    jnp.stack([state.qpos, moved])
-  )
-  blocked = (after < 0) & (after < before)
+  blocked = prisms.gaps(body.outline.placed(moved), obstacles.shape).min() < 0
   return state.replace(
     qpos=jnp.where(blocked, state.qpos, moved),
-    qvel=jnp.where(blocked, 0.0, command + error * remaining),
-    touching=after < 0,
+    qvel=jnp.where(blocked, 0.0, velocity),
+    touching=blocked,
   )
-
-
-def read(state: State) -> tuple[jax.Array, jax.Array]:
-  return state.qpos, state.qvel

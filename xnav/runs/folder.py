@@ -10,7 +10,7 @@ import filelock
 from xnav import files
 from xnav.types import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RUN = "run.json"
 _RESULTS = ("metrics.json", "report.html", "policy", "pretrained", "checkpoints")
 
@@ -42,12 +42,22 @@ def claim(out: Path, identity: dict[str, Any] | None = None) -> Iterator[None]:
     yield
 
 
+def begun_earlier(out: Path) -> dict[str, Any]:
+  """The settings of a run that was begun in an earlier format, whose presets were others."""
+  stored = files.read_versioned(out / _RUN, FORMAT_VERSION) if (out / _RUN).exists() else None
+  if stored is None or stored["format_version"] == FORMAT_VERSION:
+    return {}
+  return dict(stored.get("settings", {}))
+
+
 def _check_same_run(out: Path, identity: dict[str, Any] | None) -> None:
   if identity is None:
     raise InputError(
       f"{out} holds a training run, whose results would be replaced; choose another --out"
     )
   stored = files.read_versioned(out / _RUN, FORMAT_VERSION).get("settings", {})
+  if earlier := begun_earlier(out):
+    stored = identity | earlier  # It could not record the settings added since.
   for name, value in identity.items():
     if stored.get(name) != value:
       raise InputError(

@@ -15,8 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 import tensorboardX
+from flax import traverse_util
 
 from xnav.runs.charts import line_charts
+from xnav.runs.folder import FORMAT_VERSION
 from xnav.runs.html import Report
 from xnav.runs.progress import progress
 from xnav.settings import setting
@@ -100,23 +102,24 @@ class Runner:
     ) as saves:
       step = saves.latest_step() or 0
       if step == total:
-        return Outcome(*_restore(saves, None), total, finished=True)
+        saved = _restore(saves)
+        return Outcome(saved["state"], saved["history"], total, finished=True)
       if self._paused:
         return Outcome(weights, {}, 0, finished=False)
       data, (init_key, update_key) = get_data(), jax.random.split(key)
       length = max(n for n in range(1, _LONGEST_CHUNK + 1) if total % n == 0)
       logs = tensorboardX.SummaryWriter(str(self.out / "tensorboard" / name), purge_step=step + 1)
       with progress(name, total, step) as advance, logs:
+        state, history = jax.jit(stage.init)(data, init_key, weights), History()
         if step:
-          state, history = _restore(saves, jax.eval_shape(stage.init, data, init_key, weights))
-        else:
-          state, history = jax.jit(stage.init)(data, init_key, weights), {}
+          state, history = _resume(saves, state)
         # Leaves that start as one buffer cannot both be donated.
         state, saved_at = jax.tree.map(lambda x: jnp.array(x, x.dtype), state), time.monotonic()
         while True:
           state, chunk = run_chunk(stage, length, data, update_key, jnp.int32(step), state)
           step, chunk = step + length, jax.device_get(chunk)
-          history = {k: np.append(history.get(k, []), v) for k, v in chunk.items()}
+          earlier = np.zeros(step - length)
+          history = {k: np.append(history.get(k, earlier), v) for k, v in chunk.items()}
           for tag, value in self.digest(chunk).items():
             logs.add_scalar(tag, value, step)
           recent = self.digest({k: v[-8 * length :] for k, v in history.items()})
@@ -124,7 +127,8 @@ class Runner:
           stopping = step == total or self._out_of_time
           if stopping or time.monotonic() > saved_at + self.schedule.checkpoint_seconds:
             # A finished stage needs only its weights kept, not its replay.
-            _save(saves, step, stage.weights(state) if step == total else state, history)
+            kept = _pruned(stage.weights(state)) if step == total else _numbered(state)
+            _save(saves, step, kept, history)
             logs.flush()
             saved_at = time.monotonic()
           if stopping:
@@ -148,22 +152,33 @@ class Runner:
         report.picture(line_charts(lines, x_label))
 
 
+def _pruned(weights: Tree) -> Tree:
+  return traverse_util.unflatten_dict(traverse_util.flatten_dict(weights))
+
+
+def _numbered(state: Tree) -> dict[str, jax.Array]:
+  return {str(i): x for i, x in enumerate(jax.tree.leaves(state)) if x.size}
+
+
 def _save(saves: ocp.CheckpointManager, step: int, state: Tree, history: History) -> None:
-  whole = isinstance(state, dict)
-  saved = state if whole else {str(i): x for i, x in enumerate(jax.tree.leaves(state)) if x.size}
-  saves.save(step, args=ocp.args.StandardSave(jax.device_get({"state": saved, "history": history})))
+  saved = {"state": state, "history": history, "format": np.array(FORMAT_VERSION)}
+  saves.save(step, args=ocp.args.StandardSave(jax.device_get(saved)))
 
 
-def _restore(saves: ocp.CheckpointManager, like: Tree) -> tuple[Tree, History]:
-  """The newest checkpoint: a state shaped as `like`, or with None a finished stage's weights."""
+def _restore(saves: ocp.CheckpointManager) -> Tree:
   try:
-    saved = saves.restore(saves.latest_step(), args=ocp.args.StandardRestore())
+    return saves.restore(saves.latest_step(), args=ocp.args.StandardRestore())
   except (OSError, ValueError, KeyError) as error:
     raise InputError(f"the checkpoint in {saves.directory} is damaged: {error!s:.200}") from error
-  if like is None:
-    return saved["state"], saved["history"]
-  leaves, structure = jax.tree.flatten(like)
-  filled = [
-    saved["state"][str(i)] if x.size else np.zeros(x.shape, x.dtype) for i, x in enumerate(leaves)
-  ]
+
+
+def _resume(saves: ocp.CheckpointManager, fresh: Tree) -> tuple[Tree, History]:
+  """The newest checkpoint, shaped as a `fresh` state.
+
+  A state whose simulated robots were laid out otherwise in format 1 says which of its leading
+  fields are `learned`. Those are restored from such a checkpoint, and the robots start afresh.
+  """
+  saved, (leaves, structure) = _restore(saves), jax.tree.flatten(fresh)
+  kept = len(jax.tree.leaves(fresh if "format" in saved else getattr(fresh, "learned", fresh)))
+  filled = [saved["state"][str(i)] if x.size and i < kept else x for i, x in enumerate(leaves)]
   return jax.tree.unflatten(structure, filled), saved["history"]

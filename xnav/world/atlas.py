@@ -10,7 +10,7 @@ from flax import struct
 from xnav.world.prisms import FAR, Prisms
 from xnav.world.scene import Obstacles, Scene, join, make_obstacles
 
-TOUCH_REACH = 0.7  # m from a robot's centre. Covers its body and one control step of travel.
+TOUCH_REACH = 0.7  # m from a robot's centre; the least that an atlas is built for.
 
 
 class Index(struct.PyTreeNode):
@@ -45,23 +45,25 @@ class Atlas(struct.PyTreeNode):
     return self.obstacles.take(self.sight.lookup(scene, position))
 
   def in_touch(self, scene: jax.Array, position: jax.Array) -> Obstacles:
-    """Every solid obstacle within `TOUCH_REACH`."""
+    """Every solid obstacle within the touch range that the atlas was built for."""
     return self.obstacles.take(self.touch.lookup(scene, position))
 
-  def clearance(self, scene: jax.Array, position: jax.Array, height: float) -> jax.Array:
+  def clearance(
+    self, scene: jax.Array, position: jax.Array, height: jax.Array | float
+  ) -> jax.Array:
     """Distance, up to `TOUCH_REACH`, from a point to what a body this tall would touch."""
     shape = self.in_touch(scene, position).shape
     distance = jnp.where(shape.bottom < height, shape.distance(*position), FAR)
     return jnp.minimum(distance.min(), TOUCH_REACH)
 
 
-def build_atlas(scenes: Sequence[Scene], sight_range: float) -> Atlas:
+def build_atlas(scenes: Sequence[Scene], sight_range: float, touch_range: float = 0.0) -> Atlas:
   dummy = make_obstacles(-FAR / 10, -FAR / 10, half_x=0.1, half_y=0.1, bottom=-2.0, top=-1.0)
   return jax.device_put(
     Atlas(
       obstacles=join([dummy, *(scene.obstacles for scene in scenes)]),
       sight=_build_index(scenes, "visible", side=2.0, reach=sight_range),
-      touch=_build_index(scenes, "solid", side=0.5, reach=TOUCH_REACH),
+      touch=_build_index(scenes, "solid", side=0.5, reach=max(touch_range, TOUCH_REACH)),
     )
   )
 

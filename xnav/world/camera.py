@@ -1,19 +1,20 @@
 """An RGB-D pinhole camera that casts rays at boxes, cylinders and the floor."""
 
-import dataclasses
-import functools
+import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.spatial.transform import Rotation
+from flax import struct
 
 from xnav import geometry
 from xnav.types import Tree
 from xnav.world.prisms import Prisms
 from xnav.world.scene import Material, Obstacles
 
+LOW = 0.1  # m. The lowest obstacle that a camera is counted on to see.
 _CHUNK = 4  # Obstacles tested in one pass over the image.
 _PALETTE = np.array(  # By `Material`.
   [
@@ -27,57 +28,99 @@ _PALETTE = np.array(  # By `Material`.
   np.float32,
 )
 _BACKGROUND = 0.1
-Rays = tuple[jax.Array, jax.Array, jax.Array]  # x, y and z of each direction, at unit depth.
+Rays = tuple[Any, Any, Any]  # x, y and z of each direction, at unit depth.
 
 
-@dataclasses.dataclass(frozen=True)
-class Camera:
-  """Intrinsics follow OpenCV: the centre of the top left pixel is (0, 0)."""
+class Camera(struct.PyTreeNode):
+  """Intrinsics follow OpenCV: the centre of the top left pixel is (0, 0).
 
-  width: int
-  height: int
-  fx: float
-  fy: float
-  cx: float
-  cy: float
-  position: tuple[float, float, float]  # m, from the floor under the body's centre.
-  roll: float = 0.0  # rad.
-  pitch: float = 0.0  # rad; positive looks down.
-  yaw: float = 0.0  # rad.
-  near: float = 0.1  # m. Depth outside near to far reads 0.
-  far: float = 5.0
-  noise: float = 0.0015  # Deviation of depth at 1 m; it grows with the square, as in stereo.
-  holes: float = 0.02  # Share of pixels that read 0.
+  All but the image's size may be traced, so every robot of a batch can have its own camera.
+  """
+
+  width: int = struct.field(pytree_node=False)
+  height: int = struct.field(pytree_node=False)
+  fx: Any
+  fy: Any
+  cx: Any
+  cy: Any
+  position: tuple[Any, Any, Any]  # m, from the floor under the body's centre.
+  roll: Any = 0.0  # rad.
+  pitch: Any = 0.0  # rad; positive looks down.
+  yaw: Any = 0.0  # rad.
+  near: Any = 0.1  # m. Depth outside near to far reads 0.
+  far: Any = 5.0
+  noise: Any = 0.0015  # Deviation of depth at 1 m; it grows with the square, as in stereo.
+  holes: Any = 0.02  # Share of pixels that read 0.
 
   def resized(self, width: int, height: int) -> "Camera":
     """The same view in another number of pixels."""
     x, y = width / self.width, height / self.height
     cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
-    return dataclasses.replace(
-      self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy
-    )
+    return self.replace(width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy)
 
-  @functools.cached_property
-  def rays(self) -> np.ndarray:
-    """Body-frame direction `[H, W, 3]` of each pixel, scaled to unit depth."""
-    row, column = np.mgrid[: self.height, : self.width]
-    rays = np.stack(
-      [np.ones_like(row), (self.cx - column) / self.fx, (self.cy - row) / self.fy], -1
-    )
-    mount = Rotation.from_euler("xyz", [self.roll, self.pitch, self.yaw]).as_matrix()
-    return (rays @ mount.T).astype(np.float32)
+  def zoomed(self, field_of_view: float) -> "Camera":
+    """With another lens, which sees so many radians from left to right."""
+    focal = self.width / 2 / math.tan(field_of_view / 2)
+    return self.replace(fx=focal, fy=self.fy * focal / self.fx)
+
+  def carried(self, lean: Any) -> "Camera":
+    """On a trunk that has left its level pose by `[5]`: roll, pitch, then a shift in metres."""
+    xp, tilt = geometry.namespace((self, lean)), geometry.rotation(lean[0], lean[1], 0.0)
+    roll, pitch, yaw = geometry.angles((tilt[..., None] * self.mount).sum(1))
+    position = (tilt * xp.array(self.position)).sum(1) + lean[2:]
+    return self.replace(position=tuple(position), roll=roll, pitch=pitch, yaw=yaw)
 
   @property
-  def half_view(self) -> float:
+  def mount(self) -> Any:
+    """From the camera's frame, x along the optical axis and z up, to the body's."""
+    return geometry.rotation(self.roll, self.pitch, self.yaw)
+
+  def through(self, row: Any, column: Any) -> Rays:
+    """Body-frame directions of pixels, scaled to unit depth."""
+    left, up = (self.cx - column) / self.fx, (self.cy - row) / self.fy
+    x, y, z = (axis[0] + axis[1] * left + axis[2] * up for axis in self.mount)
+    return x, y, z
+
+  @property
+  def flat_rays(self) -> Rays:
+    """`through` every pixel, each axis `[H * W]`."""
+    rays = self.through(*np.mgrid[: self.height, : self.width].reshape(2, -1).astype(np.float32))
+    # Without the barrier XLA works traced rays out again in every loop that reads them.
+    return jax.lax.optimization_barrier(tuple(jnp.asarray(axis, jnp.float32) for axis in rays))
+
+  @property
+  def rays(self) -> Any:
+    """`through` every pixel, as `[H, W, 3]`."""
+    return geometry.namespace(self).stack(self.through(*np.mgrid[: self.height, : self.width]), -1)
+
+  @property
+  def corners(self) -> Rays:
+    right, bottom = self.width - 1, self.height - 1
+    return self.through(np.array([0, 0, bottom, bottom]), np.array([0, right, right, 0]))
+
+  @property
+  def half_view(self) -> Any:
     """The widest bearing of any pixel from the optical axis, seen from above."""
-    x, y = geometry.rotate(self.rays[..., :2], -self.yaw).T
-    return float(abs(np.arctan2(y, x)).max())
+    x, y, _ = self.replace(yaw=0.0).corners
+    return abs(geometry.namespace(x).arctan2(y, x)).max()
+
+  @property
+  def blind_range(self) -> Any:
+    """How far ahead of the lens something `LOW` can lie below the view."""
+    xp, (x, y, z) = geometry.namespace(self), self.through(self.height - 1, self.cx)
+    return xp.maximum(self.position[2] - LOW, 0.01) * xp.hypot(x, y) / xp.maximum(-z, 0.1)
 
   @property
   def reach(self) -> float:
     """How far from the body's centre, in the plane, a pixel can see."""
-    longest = np.linalg.norm(self.rays[..., :2], axis=-1).max()
-    return float(self.far * longest + np.hypot(*self.position[:2]))
+    return float(self.far * np.hypot(*self.corners[:2]).max() + np.hypot(*self.position[:2]))
+
+  def project(self, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
+    """The row, column and depth of body-frame points."""
+    dx, dy, dz = x - self.position[0], y - self.position[1], z - self.position[2]
+    depth, left, up = (axis[0] * dx + axis[1] * dy + axis[2] * dz for axis in self.mount.T)
+    per_depth = 1 / geometry.namespace(depth).maximum(depth, 1e-6)
+    return self.cy - self.fy * up * per_depth, self.cx - self.fx * left * per_depth, depth
 
 
 def render_depth(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> jax.Array:
@@ -94,7 +137,7 @@ def render(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> tuple[jax.A
   shape, on_floor = shapes.take(struck), struck < 0
   on_cap = on_floor | (jnp.minimum(abs(z - shape.top), abs(z - shape.bottom)) < 1e-4)
   normal_x, normal_y = jax.grad(lambda *point: shape.distance(*point).sum(), (0, 1))(x, y)
-  rays = camera.rays / np.linalg.norm(camera.rays, axis=-1, keepdims=True)
+  rays = camera.rays / jnp.linalg.norm(camera.rays, axis=-1, keepdims=True)
   facing = jnp.where(on_cap, rays[..., 2], normal_x * rays[..., 0] + normal_y * rays[..., 1])
   material = jnp.where(on_floor, int(Material.FLOOR), obstacles.material[struck])
   colour = jnp.asarray(_PALETTE)[material] * (0.45 + 0.55 * jnp.minimum(abs(facing), 1))[..., None]
@@ -105,7 +148,7 @@ def corrupt(camera: Camera, key: jax.Array, depth: jax.Array) -> jax.Array:
   """Adds the sensor's noise and holes."""
   # Random bits cost as much as the rays, so one draw serves both: its tail makes the holes.
   draw = jax.random.uniform(key, depth.shape, depth.dtype)
-  kept = (draw - camera.holes) / max(1 - camera.holes, 1e-6)
+  kept = (draw - camera.holes) / jnp.maximum(1 - camera.holes, 1e-6)
   normal = jnp.sqrt(2.0) * jax.lax.erf_inv(jnp.clip(2 * kept - 1, -0.9999, 0.9999))
   return jnp.where(kept < 0, 0.0, depth + camera.noise * depth**2 * normal)
 
@@ -126,11 +169,10 @@ def _body_frame(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> Prisms
 
 def _cast(camera: Camera, shapes: Prisms, obstacles: Obstacles) -> tuple[jax.Array, jax.Array]:
   """Depth of the first hit and the obstacle struck (-1 for the floor), both `[H, W]`."""
-  x, y, z = (axis.ravel() for axis in np.moveaxis(camera.rays, -1, 0))
-  z = np.where(z == 0, 1e-9, z)
-  floor = jnp.asarray(np.where(z < 0, -camera.position[2] / z, np.inf), shapes.x.dtype)
+  x, y, z = camera.flat_rays
+  rays = x, y, jnp.where(z == 0, 1e-9, z)
+  floor = jnp.where(z < 0, -camera.position[2] / rays[2], jnp.inf).astype(shapes.x.dtype)
   hits = floor, jnp.full(floor.shape, -1, jnp.int32)
-  rays = jnp.asarray(x), jnp.asarray(y), jnp.asarray(z)
   shown, is_round = obstacles.visible & _in_frustum(camera, shapes), shapes.radius > 0
   hits = _sweep(_through_box, rays, shapes, shown & ~is_round, hits)
   depth, struck = _sweep(_through_cylinder, rays, shapes, shown & is_round, hits)
@@ -139,19 +181,19 @@ def _cast(camera: Camera, shapes: Prisms, obstacles: Obstacles) -> tuple[jax.Arr
 
 def _in_frustum(camera: Camera, shapes: Prisms) -> jax.Array:
   """False for shapes wholly outside one face of the viewing pyramid."""
-  corners = camera.rays[[0, 0, -1, -1], [0, -1, -1, 0]].astype(float)
-  inward = np.cross(corners, np.roll(corners, -1, axis=0))
-  axis = Rotation.from_euler("xyz", [camera.roll, camera.pitch, camera.yaw]).apply([1, 0, 0])
+  xp = geometry.namespace(camera)
+  corners, axis = xp.stack(camera.corners, 1), camera.mount[:, 0]
+  inward = xp.cross(corners, xp.roll(corners, -1, axis=0))
   shown = jnp.ones(shapes.x.shape, bool)
   for normal, offset in (*((face, 0.0) for face in inward), (-axis, camera.far)):
-    x, y, z = map(float, normal)
+    x, y, z = normal
     farthest = (
       x * shapes.x
       + y * shapes.y
       + abs(x * shapes.cos + y * shapes.sin) * shapes.half_x
       + abs(y * shapes.cos - x * shapes.sin) * shapes.half_y
-      + float(np.hypot(x, y)) * shapes.radius
-      + z * (shapes.top if z > 0 else shapes.bottom)
+      + xp.hypot(x, y) * shapes.radius
+      + jnp.maximum(z * shapes.top, z * shapes.bottom)
     )
     shown &= farthest + offset >= 0
   return shown

@@ -1,4 +1,4 @@
-"""Random indoor scenes. All hold low obstacles, and overhanging ones at several heights."""
+"""Random indoor scenes. The furnished ones hold low obstacles, and overhangs at several heights."""
 
 import itertools
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from xnav import geometry
 from xnav.world.scene import Material, Scene, make_obstacles
 
 SPLITS = ("train", "test")
+_THICKET_SIZE = 48  # Most obstacles in one. The fullest view sets the pace of a whole batch.
 
 
 class _Builder:
@@ -201,12 +202,34 @@ def _traps(rng: np.random.Generator) -> _Builder:
   return scene
 
 
+def _thicket(rng: np.random.Generator) -> _Builder:
+  """Posts and small crates, so close together that only a narrow robot gets through."""
+  scene = _Builder(rng, 4.5, 8.5)
+  gap, largest, height = rng.uniform(0.3, 0.7), rng.uniform(0.3, 1.0), rng.uniform(0.4, 1.5)
+  placed = np.empty((0, 3))
+  for _ in range(min(round(2.5 * scene.width * scene.depth), 130)):
+    pose, size = scene.spot(margin=0.1), rng.uniform(0.12, largest * rng.uniform(0.5, 1), 2)
+    radius = size.mean() / 2
+    apart = np.hypot(*(placed[:, :2] - pose[:2]).T) - placed[:, 2] - radius
+    # A few may crowd their neighbours, which closes gaps and makes pockets.
+    if len(placed) >= _THICKET_SIZE or ((apart < gap).any() and rng.random() < 0.85):
+      continue
+    placed = np.vstack([placed, [*pose[:2], radius]])
+    if rng.random() < 0.5:
+      scene.cylinder(pose, size.min() / 2, height)
+    else:
+      scene.box(pose, size, height, Material.CARDBOARD)
+  return scene
+
+
 GENERATORS: dict[str, Callable[[np.random.Generator], _Builder]] = {
   "clutter": _clutter,
   "home": _home,
   "commercial": _commercial,
   "traps": _traps,
+  "thicket": _thicket,
 }
+FURNISHED = ("clutter", "home", "commercial", "traps")  # Those that every built-in robot fits.
 
 
 def generate(kind: str, split: str, seed: int, number: int) -> Scene:

@@ -9,10 +9,12 @@ import numpy as np
 import scipy.ndimage
 
 from xnav import geometry
+from xnav.world import raster
 from xnav.world.prisms import Prisms
 
 CELL = 0.1  # m. Side of the cells in which clearance and geodesics are computed.
 MAX_CLEARANCE = 1.0  # m. Clearance is not told apart beyond this.
+MAX_BOXES = 1_000_000
 
 
 class Material(enum.IntEnum):
@@ -91,6 +93,7 @@ class Scene:
   size: tuple[float, float]
   origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
   plan: FloorPlan | None = None
+  border: float = 0.0  # m of open floor all round, in which no episode is sampled.
 
   def to_local(self, poses: np.ndarray) -> np.ndarray:
     """Converts users' `[..., 2]` points or `[..., 3]` poses."""
@@ -144,20 +147,12 @@ def scene_from_plan(name: str, plan: FloorPlan, origin: tuple[float, float, floa
   """Raises a wall on every blocked pixel that borders a free one, merged into rectangles."""
   free = np.pad(plan.free, 1)
   shell = scipy.ndimage.binary_dilation(free) & ~free
-  edges = np.diff(np.pad(shell, ((0, 0), (1, 1))).astype(np.int8), axis=1)
-  row, begin = np.nonzero(edges == 1)
-  end = np.nonzero(edges == -1)[1]
-  order = np.lexsort((row, end, begin))
-  row, begin, end = row[order], begin[order], end[order]
-  continues = (np.diff(row) == 1) & (np.diff(begin) == 0) & (np.diff(end) == 0)
-  first = np.flatnonzero(np.append(True, ~continues))
-  rows = np.diff(first, append=len(row))
-  row, begin, end, metres = row[first] - 1, begin[first] - 1, end[first] - 1, plan.resolution
+  (row, rows, column, columns), metres = raster.rectangles(shell), plan.resolution
   obstacles = make_obstacles(
-    (row + rows / 2) * metres,
-    (begin + end) / 2 * metres,
+    (row - 1 + rows / 2) * metres,
+    (column - 1 + columns / 2) * metres,
     half_x=rows / 2 * metres,
-    half_y=(end - begin) / 2 * metres,
+    half_y=columns / 2 * metres,
   )
   size = plan.free.shape[0] * metres, plan.free.shape[1] * metres
   return Scene(name, obstacles, size, origin, plan)

@@ -34,7 +34,8 @@ def train(
   schedule: loop.Schedule,
 ) -> Metrics:
   runner = loop.Runner(out, schedule, _digest)
-  config = configs.override(configs.choose(TASK_PRESETS[task], preset), settings)
+  config = configs.choose(TASK_PRESETS[task], preset)
+  config = configs.override(configs.adopt(config, folder.begun_earlier(out), "robot"), settings)
   test = make_walk(config, config.walk, whole_body=True)
   initial = None if policy is None else policies.load(policy, test)
   config = _inherit(config, initial, settings)

@@ -8,9 +8,9 @@ import PIL.Image
 import PIL.ImageDraw
 
 from xnav import geometry
-from xnav.navigation import memory
 from xnav.navigation.evaluation import Moment, Result
-from xnav.navigation.task import GOAL_RADIUS, Task
+from xnav.navigation.observation import RINGS, centres
+from xnav.navigation.task import GOAL_RADIUS
 from xnav.robots.bodies import CONTROL_DT, Robot
 from xnav.runs.charts import to_gif
 from xnav.world.prisms import Prisms
@@ -54,7 +54,7 @@ class _View:
     shapes = shapes.take(shapes.distance(*(self.low + self.side / 2)) < self.side)
     for index in np.argsort(-shapes.bottom):
       shape = shapes.take(index)
-      lifted = _OVERHEAD if shape.bottom >= self.robot.height else _OVERHANG
+      lifted = _OVERHEAD if shape.bottom >= self.robot.body.height else _OVERHANG
       draw.polygon(
         self.at(_outline(shape)),
         lifted if shape.bottom > 0.1 else _LOW if shape.top < 0.4 else _TALL,
@@ -76,10 +76,14 @@ class _View:
     draw.line(self.at(poses), colour, width=max(2, self.pixels // 200))
     for pose in poses[result.touching[:end]]:
       self.disc(draw, pose, 0.1, fill="red")
-    body = self.robot.outline.take(0).placed(poses[-1])
+    body = self.robot.body.outline.take(0).placed(poses[-1])
     draw.polygon(self.at(_outline(body)), colour)
     draw.line(
-      self.at(geometry.from_frame(poses[-1], np.array([[0, 0], [0.27, 0]]))), "white", width=2
+      self.at(
+        geometry.from_frame(poses[-1], np.array([[0, 0], [self.robot.body.chassis.length / 2, 0]]))
+      ),
+      "white",
+      width=2,
     )
 
 
@@ -94,14 +98,14 @@ def draw_paths(results: Sequence[Result], colours: Sequence[str], robot: Robot) 
   return image.reduce(2)
 
 
-def animate(result: Result, task: Task) -> bytes:
+def animate(result: Result, robot: Robot) -> bytes:
   """A GIF of a recorded result: the depth image, the candidates by value, and the map."""
-  view = _View([result], task.robot, 480)
+  view = _View([result], robot, 480)
   background, frames, planned = view.background(), [], {}
   for step in [*range(0, len(result.poses) - 1, _FRAME_STEPS), len(result.poses) - 1]:
-    number = min(step // task.config.plan_steps, len(result.moments) - 1)
+    number = min(step // result.plan_steps, len(result.moments) - 1)
     if number not in planned:
-      planned = {number: _draw_moment(view, background, result.moments[number], task)}
+      planned = {number: _draw_moment(view, background, result.moments[number])}
     frame = planned[number].copy()
     draw = PIL.ImageDraw.Draw(frame)
     view.trail(draw, result, AFTER, step + 1)
@@ -111,22 +115,18 @@ def animate(result: Result, task: Task) -> bytes:
   return to_gif(frames, _FRAME_STEPS * CONTROL_DT / _SPEED_UP)
 
 
-def _draw_moment(
-  view: _View, background: PIL.Image.Image, moment: Moment, task: Task
-) -> PIL.Image.Image:
+def _draw_moment(view: _View, background: PIL.Image.Image, moment: Moment) -> PIL.Image.Image:
   image, over = PIL.Image.new("RGB", (816, 480), "white"), background.copy()
   draw, pose = PIL.ImageDraw.Draw(over), np.asarray(moment.pose)
   ranges = np.asarray(moment.observation.ranges, float).min(0)
-  points = geometry.rotate(
-    np.column_stack([ranges, 0 * ranges]), np.asarray(memory.centres(len(ranges)))
-  )
-  for point in geometry.from_frame(pose, points[ranges < memory.RINGS[-1]]):
+  points = geometry.rotate(np.column_stack([ranges, 0 * ranges]), np.asarray(centres(len(ranges))))
+  for point in geometry.from_frame(pose, points[ranges < RINGS[-1]]):
     view.disc(draw, point, 0.05, fill="#00bcd4")
-  candidates, values = (np.asarray(part) for part in moment.plan)
+  candidates, values = (np.asarray(part) for part in moment.plan[:2])
   colours = matplotlib.colormaps["plasma"](
     (values - values.min()) / (np.ptp(values) + 1e-6) * 0.85, bytes=True
   )
-  order = np.argsort(values)
+  order = np.lexsort((values, np.arange(len(values)) == moment.plan.choice))
   for index in order:
     path = geometry.from_frame(pose, np.vstack([[0, 0], candidates[index]]))
     draw.line(view.at(path), tuple(colours[index]), width=4 if index == order[-1] else 2)
@@ -134,14 +134,14 @@ def _draw_moment(
 
   depth = np.asarray(moment.depth)
   shades = (
-    matplotlib.colormaps["viridis_r"](depth / task.camera.far, bytes=True)[..., :3]
+    matplotlib.colormaps["viridis_r"](depth / view.robot.body.camera.far, bytes=True)[..., :3]
     * (depth > 0)[..., None]
   )
   image.paste(
     PIL.Image.fromarray(shades).resize((320, 180), PIL.Image.Resampling.NEAREST), (490, 26)
   )
   draw = PIL.ImageDraw.Draw(image)
-  draw.text((492, 6), f"depth, to {task.camera.far:g} m", "black", font_size=14)
+  draw.text((492, 6), f"depth, to {view.robot.body.camera.far:g} m", "black", font_size=14)
   draw.text((492, 216), "candidates by value; cyan dots are memory", "black", font_size=14)
   for row, index in enumerate(order[::-1][:8]):
     draw.line((494, 250 + 24 * row, 540, 250 + 24 * row), tuple(colours[index]), width=6)

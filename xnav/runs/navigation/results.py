@@ -10,8 +10,7 @@ import numpy as np
 
 from xnav import files
 from xnav.navigation.evaluation import Result, summarise
-from xnav.navigation.task import Task
-from xnav.robots.bodies import CONTROL_DT
+from xnav.robots.bodies import CONTROL_DT, Robot
 from xnav.runs.html import Report
 from xnav.runs.navigation import drawing
 from xnav.types import Metrics
@@ -21,12 +20,12 @@ _COMPARISONS = 6
 
 
 def write_results(
-  out: Path, task: Task, results: Sequence[Result], metrics: Metrics, report: Report
+  out: Path, robot: Robot, results: Sequence[Result], metrics: Metrics, report: Report
 ) -> None:
   """Writes every file, after adding the animation and the failures to `report`."""
   recorded = [result for result in results if result.moments]
   shown = max(recorded, key=lambda result: (result.success, result.trial.shortest_length))
-  animation = drawing.animate(shown, task)
+  animation = drawing.animate(shown, robot)
   files.write_whole(out / "animation.gif", animation)
   report.section("One episode", drawing.KEY)
   report.picture(animation, _caption(results.index(shown), shown))
@@ -34,15 +33,15 @@ def write_results(
   more = f" The first {_MOST_FAILURES} are shown." if len(failures) > _MOST_FAILURES else ""
   report.section("Failed episodes", f"{len(failures)} of {len(results)} failed.{more}")
   for number, result in failures[:_MOST_FAILURES]:
-    report.picture(
-      drawing.draw_paths([result], [drawing.AFTER], task.robot), _caption(number, result)
-    )
+    report.picture(drawing.draw_paths([result], [drawing.AFTER], robot), _caption(number, result))
   report.write(out / "report.html")
-  _write_tables(out, task, results)
+  _write_tables(out, robot, results)
   files.write_json(out / "metrics.json", metrics)
 
 
-def add_scores(report: Report, groups: Mapping[str, Sequence[Result]], task: Task) -> None:
+def add_scores(
+  report: Report, groups: Mapping[str, Sequence[Result]], robot: Robot, engine: str
+) -> None:
   def row(name: str, metrics: Metrics) -> dict[str, Any]:
     scores = {
       key.replace(
@@ -52,12 +51,12 @@ def add_scores(report: Report, groups: Mapping[str, Sequence[Result]], task: Tas
     }
     return {"": name, "episodes": metrics["episodes"], **scores}
 
-  report.section("Results", f"{task.robot.name} on {task.engine} physics, with 95% intervals.")
+  report.section("Results", f"{robot.name} on {engine} physics, with 95% intervals.")
   report.table([row(name, summarise(results)) for name, results in groups.items()])
 
 
 def add_comparison(
-  report: Report, before: Sequence[Result], after: Sequence[Result], task: Task
+  report: Report, before: Sequence[Result], after: Sequence[Result], robot: Robot
 ) -> None:
   report.section(
     "Before and after post-training",
@@ -65,20 +64,22 @@ def add_comparison(
   )
   for number in np.unique(np.linspace(0, len(after) - 1, _COMPARISONS).astype(int)):
     pair = before[number], after[number]
-    picture = drawing.draw_paths(pair, [drawing.BEFORE, drawing.AFTER], task.robot)
+    picture = drawing.draw_paths(pair, [drawing.BEFORE, drawing.AFTER], robot)
     report.picture(picture, _caption(number, after[number]))
 
 
 def _caption(number: int, result: Result) -> str:
-  ending = "arrived" if result.success else "diverged" if result.diverged else "ran out of time"
+  ending = (
+    "arrived" if result.success else "fell or diverged" if result.diverged else "ran out of time"
+  )
   place = f"Episode {number}, {result.trial.scene.name}"
   return f"{place}: {ending}; {result.seconds:.0f} s, {result.contacts} contacts."
 
 
-def _write_tables(out: Path, task: Task, results: Sequence[Result]) -> None:
+def _write_tables(out: Path, robot: Robot, results: Sequence[Result]) -> None:
   def episode_row(number: int, result: Result) -> list[object]:
     measures = result.seconds, result.path_length, result.trial.shortest_length, result.spl
-    names = _as_text(result.trial.scene.name), task.robot.name
+    names = _as_text(result.trial.scene.name), _as_text(robot.name)
     return [number, *names, int(result.success), result.contacts, *(f"{x:.4f}" for x in measures)]
 
   columns = "episode,scene,robot,success,contacts,seconds,path_length,shortest_length,spl"

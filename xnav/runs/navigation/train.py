@@ -2,32 +2,35 @@
 
 import functools
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from xnav import settings as configs
+from xnav.formats.bodies import open_robot
 from xnav.formats.scenes import open_scenes
 from xnav.navigation import policy as policies
 from xnav.navigation.config import FINE_TUNING, PRESETS, Config
 from xnav.navigation.courses import Courses, build_courses
 from xnav.navigation.evaluation import summarise
 from xnav.navigation.exploration import Exploration
+from xnav.navigation.fleet import ANY, Squad
+from xnav.navigation.legs import mover
 from xnav.navigation.planner import Planner
 from xnav.navigation.posttraining import Posttraining
 from xnav.navigation.pretraining import Pretraining
 from xnav.navigation.task import Task
-from xnav.robots.bodies import find_robot
-from xnav.robots.physics import choose_engine
+from xnav.robots.bodies import DINGO, G1, GO2, Robot
 from xnav.runs import folder, loop
 from xnav.runs.html import Report
 from xnav.runs.navigation import evaluate, results
 from xnav.runs.progress import progress
-from xnav.types import InputError, Metrics
-from xnav.world.generators import GENERATORS
-from xnav.world.scene import Scene
+from xnav.types import InputError, Metrics, Tree
+from xnav.world.generators import FURNISHED, GENERATORS
 
 
 def train(
@@ -39,19 +42,27 @@ def train(
   schedule: loop.Schedule,
 ) -> Metrics:
   runner = loop.Runner(out, schedule, _digest)
-  initial = None if policy is None else policies.load(policy, settings.get("robot"))
-  config = _configure(preset, settings, initial)
-  planner = Planner(config.policy, find_robot(config.robot))
-  task = Task(config.policy.driving, planner.robot, config.physics)
-  sources = list(scenes or GENERATORS)
+  initial = None if policy is None else policies.load(policy)
+  config = _configure(preset, settings, initial, folder.begun_earlier(out))
+  robots, planner = _robots(config), Planner(config.policy)
+  names = ",".join(robot.name for robot in robots) or ANY
+  # Each rigid body is a model of its own, so it needs a squad of its own.
+  members = [robots] if config.physics == "reduced" else [[robot] for robot in robots]
+  tasks = tuple(
+    Task(config.policy.driving, mover(next(iter(squad), None), config.physics)) for squad in members
+  )
+  sources = list(scenes or (FURNISHED if robots else (*GENERATORS, "thicket")))
+  test = _test_options(config)
   with progress("making scenes"):
     places = [open_scenes(source, "train", config.seed, config.layouts) for source in sources]
     groups = evaluate.make_trials(
-      sources, config.episodes, planner.robot, config.evaluation, config.seed
+      scenes, config.episodes, open_robot(test.robot), test, config.seed
     )
   identity = configs.flatten(config) | {
+    "robot": names,
+    "bodies": _fingerprint([robot.body for robot in robots]),
     "scene": [
-      name if name in GENERATORS else _fingerprint(p[0])
+      name if name in GENERATORS else f"obstacles {_fingerprint(p[0].obstacles)}"
       for name, p in zip(sources, places, strict=True)
     ],
     "policy": initial and initial.sha256,
@@ -60,38 +71,35 @@ def train(
   command = loop.command("navigation", preset, [*given, *settings.items()])
 
   @functools.cache
-  def courses() -> Courses:
+  def courses() -> list[Courses]:
     # Taking turns gives a map as many goals as all the scenes of a generator.
     mixed = [group[turn % len(group)] for turn in range(max(map(len, places))) for group in places]
     with progress("computing geodesics"):
-      return build_courses(task, mixed, config.goals, config.seed)
+      share = math.ceil(config.goals / len(members))
+      return [build_courses(Squad(squad), mixed, share, config.seed) for squad in members]
 
   with folder.claim(out, identity):
     init_key, pre_key, post_key = jax.random.split(jax.random.key(config.seed), 3)
     weights = initial.weights if initial else jax.jit(planner.init)(init_key)
     pre = runner.run(
-      "pre-training", Pretraining(config.pretraining, planner, task), courses, pre_key, weights
+      "pre-training", Pretraining(config.pretraining, planner, tasks), courses, pre_key, weights
     )
-    policies.save(out / "pretrained", planner, pre.weights, command)
+    policies.save(out / "pretrained", planner, pre.weights, names, command)
     stage = Posttraining(
-      config.posttraining, config.gqrm, Exploration(config.exploration, planner, task)
+      config.posttraining, config.gqrm, Exploration(config.exploration, planner), tasks
     )
     post = runner.run("post-training", stage, courses, post_key, pre.weights)
-    policies.save(out / "policy", planner, post.weights, command)
+    policies.save(out / "policy", planner, post.weights, names, command)
     courses.cache_clear()
 
-    test = Task(
-      task.config, task.robot, choose_engine() if task.engine == "reduced" else task.engine
-    )
     trials = [trial for group in groups.values() for trial in group]
-    before, after = (
-      evaluate.drive(title, policies.load(out / name), test, trials, config.evaluation, config.seed)
-      for title, name in (("testing pre-trained", "pretrained"), ("testing post-trained", "policy"))
-    )
+    before = evaluate.Driver.open(out / "pretrained", test).drive("testing pre-trained", trials)
+    driver = evaluate.Driver.open(out / "policy", test)
+    after = driver.drive("testing post-trained", trials)
     metrics = summarise(after) | {f"pretrained_{k}": v for k, v in summarise(before).items()}
     metrics |= {
-      "physics": test.engine,
-      "training_physics": task.engine,
+      "physics": driver.engine,
+      "training_physics": config.physics,
       "transitions": post.steps * config.posttraining.robots,
       "non_finite_resets": int(
         sum(sum(s.history.get("non_finite_resets", ())) for s in (pre, post))
@@ -99,14 +107,42 @@ def train(
       "finished": pre.finished and post.finished,
     }
     report = Report(command)
-    results.add_scores(report, {"before post-training": before, "after": after}, test)
+    results.add_scores(
+      report, {"before post-training": before, "after": after}, driver.robot, driver.engine
+    )
     runner.add_curves(report, {"Pre-training": pre, "Post-training": post}, "plans by each robot")
-    results.add_comparison(report, before, after, test)
-    results.write_results(out, test, after, metrics, report)
+    results.add_comparison(report, before, after, driver.robot)
+    results.write_results(out, driver.robot, after, metrics, report)
   return metrics
 
 
-def _configure(preset: str, settings: Mapping[str, Any], initial: policies.Policy | None) -> Config:
+def _robots(config: Config) -> list[Robot]:
+  """Those that are named. None means random bodies, which only `reduced` can move."""
+  if config.robot == ANY:
+    robots = [] if config.physics == "reduced" else [DINGO, GO2, G1]
+  else:
+    robots = [open_robot(name) for name in config.robot.split(",")]
+  if len(robots) > min(config.pretraining.robots, config.posttraining.robots):
+    raise InputError(f"a batch has fewer robots than the {len(robots)} kinds to be trained")
+  return robots
+
+
+def _test_options(config: Config) -> evaluate.Options:
+  """A run is scored with its first robot, on a rigid engine."""
+  own = {
+    "seed": config.seed,
+    "robot": DINGO.name if config.robot == ANY else config.robot.split(",")[0],
+    "physics": "auto" if config.physics == "reduced" else config.physics,
+  }
+  return configs.override(evaluate.Options(), configs.flatten(config.evaluation) | own)
+
+
+def _configure(
+  preset: str,
+  settings: Mapping[str, Any],
+  initial: policies.Policy | None,
+  earlier: Mapping[str, Any],
+) -> Config:
   config = configs.choose(PRESETS, preset)
   inherited = {}
   if initial is not None:
@@ -116,6 +152,9 @@ def _configure(preset: str, settings: Mapping[str, Any], initial: policies.Polic
   for name, value in settings.items():
     if name.startswith("policy.network.") and inherited.get(name, value) != value:
       raise InputError(f"{name} is {inherited[name]} in the starting policy and cannot be changed")
+  if earlier:
+    unsaid = {f"policy.{name}": value for name, value in policies.FORMAT_1.items()}
+    config = configs.adopt(config, {**earlier, **unsaid})
   config = configs.override(config, settings)
   if initial is not None and config.pretraining.steps and "critic" in initial.weights:
     raise InputError("pretraining.steps must be 0 when starting from a post-trained policy")
@@ -123,10 +162,10 @@ def _configure(preset: str, settings: Mapping[str, Any], initial: policies.Polic
   return config
 
 
-def _fingerprint(scene: Scene) -> str:
-  """Tells an edited map from the one that a run began with, wherever the file has moved."""
-  content = b"".join(field.tobytes() for field in jax.tree.leaves(scene.obstacles))
-  return f"obstacles {hashlib.sha256(content).hexdigest()[:16]}"
+def _fingerprint(tree: Tree) -> str:
+  """Tells an edited map or robot from the one that a run began with, wherever its file is."""
+  content = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(tree))
+  return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _digest(history: loop.History) -> Metrics:
