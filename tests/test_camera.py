@@ -3,9 +3,11 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from experiments.benchmarks import peers
 from xnav.navigation import memory
+from xnav.navigation.observation import RINGS, observe
 from xnav.navigation.routes import Routes, centre
 from xnav.robots.bodies import DINGO
 from xnav.world import camera as cameras
@@ -13,7 +15,7 @@ from xnav.world.atlas import build_atlas
 from xnav.world.generators import generate
 from xnav.world.scene import Material, join, make_obstacles
 
-STOCK = DINGO.camera.resized(64, 36)
+STOCK = DINGO.body.camera.resized(64, 36)
 ODD = cameras.Camera(31, 45, 20.0, 33.0, 11.2, 27.0, (-0.1, 0.2, 1.3), roll=0.3, pitch=0.5, yaw=2.0)
 
 
@@ -61,12 +63,16 @@ def observe_after(camera, obstacles, views, pose):
   @jax.jit
   def look(held, view):
     depth = cameras.render_depth(camera, jax.device_put(obstacles), view)
-    return memory.remember(held, camera, DINGO.height, depth, view)
+    return memory.remember(
+      memory.forget(held, camera, depth, view), camera, DINGO.body.height, depth, view
+    )
 
   held = memory.blank()
   for view in views:
     held = look(held, np.array(view, np.float32))
-  return memory.observe(held, camera, np.array(pose, np.float32), np.array([1.0, 0.0]), np.zeros(4))
+  return observe(
+    held, DINGO.body.form, np.array(pose, np.float32), np.array([1.0, 0.0]), np.zeros(4)
+  )
 
 
 @pytest.mark.parametrize("camera", [STOCK, dataclasses.replace(ODD.resized(64, 64), yaw=0.2)])
@@ -74,14 +80,47 @@ def test_memory_keeps_a_low_box_that_is_now_behind_and_outlasts_a_wait(camera):
   box = make_obstacles(2.2, 0, half_x=0.2, half_y=0.5, top=0.25)
   seen = observe_after(camera, box, [(0, 0, 0)] + [(1, 0, np.pi)] * 100, (1, 0, np.pi))
   assert seen.ranges[0, [0, -1]].min() == pytest.approx(1.0, abs=0.03)
-  assert (seen.ranges[1] == memory.RINGS[-1]).all() and (
-    seen.ranges[0, 20:108] == memory.RINGS[-1]
-  ).all()
+  assert (seen.ranges[1] == RINGS[-1]).all() and (seen.ranges[0, 20:108] == RINGS[-1]).all()
 
 
-@pytest.mark.parametrize(("underside", "expected"), [(0.5, 2.0), (0.95, memory.RINGS[-1])])
+@pytest.mark.parametrize(("underside", "expected"), [(0.5, 2.0), (0.95, RINGS[-1])])
 def test_memory_holds_an_overhang_only_if_the_robot_would_hit_it(underside, expected):
   shelf = make_obstacles(2.2, 0, half_x=0.2, half_y=0.5, bottom=underside, top=1.4)
   seen = observe_after(STOCK, shelf, [(0, 0, 0)], (0, 0, 0))
   assert seen.ranges[1].min() == pytest.approx(expected, abs=0.02)
-  assert seen.grid[16, 1, 1] > 0 and seen.grid[0, 1, 1] == 0  # Seen ahead, and not behind.
+  assert (
+    seen.grid[16, 1, 1] > 0 and not seen.grid[[0, 16], [1, 0], 1].any()
+  )  # Not behind, or underfoot.
+
+
+def test_memory_forgets_what_has_left_but_not_what_is_too_low_to_see_from_here():
+  wall = make_obstacles(4, 0, half_x=0.1, half_y=5)
+  things = make_obstacles(2, [-0.3, 0.3], radius=0.1, top=[1.8, 0.15])
+
+  @jax.jit
+  def look(held, obstacles, pose):
+    depth = cameras.render_depth(STOCK, obstacles, pose)
+    return memory.remember(memory.forget(held, STOCK, depth, pose), STOCK, 0.76, depth, pose)
+
+  def near(held, y):
+    return (np.hypot(held.points[0] - 2, held.points[1] - y) < 0.15).sum()
+
+  held = look(memory.blank(), join([wall, things]), np.zeros(3))
+  assert near(held, -0.3) and near(held, 0.3)
+  later = look(held, join([wall, things.take(np.array([1, 1]))]), np.array([1.15, 0, 0]))
+  assert near(later, 0.3) == near(held, 0.3) and near(later, -0.3) <= near(held, -0.3) / 2
+
+
+def test_a_traced_camera_renders_as_a_fixed_one_and_a_leaning_one_as_scipy_says():
+  obstacles, pose = (
+    jax.device_put(generate("clutter", "test", 1, 0).obstacles),
+    np.array([5.0, 5, 1]),
+  )
+  traced = jax.jit(cameras.render_depth)(ODD, obstacles, pose)
+  assert np.mean(abs(traced - cameras.render_depth(ODD, obstacles, pose)) < 1e-3) > 0.998
+  leaning, tilt = (
+    ODD.carried(np.array([0.1, -0.2, 0, 0, 0.05])),
+    Rotation.from_euler("xy", [0.1, -0.2]),
+  )
+  np.testing.assert_allclose(leaning.rays, ODD.rays @ tilt.as_matrix().T, atol=1e-6)
+  np.testing.assert_allclose(leaning.position, tilt.apply(ODD.position) + np.array([0, 0, 0.05]))

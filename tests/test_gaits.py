@@ -145,7 +145,7 @@ def test_each_teacher_has_its_gate_and_its_command():
   targets, gated = stage.lessons(teachers, {"actor": seen, "critic": critic})
   critic[:, DUCK.place("spells")] = 1.0
   stalled, _ = stage.lessons(teachers, {"actor": seen, "critic": critic})
-  lift = abs(stalled[0] - targets[0])
+  lift = abs(stalled[0] - act(teachers.walker, seen[0].at[48].set(0.3)))
   assert lift[3] > 0.5 and lift[5:].max() < 1e-5  # The left knee bends, and no other limb moves.
   assert (gated > 0).tolist() == [True, False, True, True]
   np.testing.assert_allclose(targets[0], act(teachers.walker, seen[0].at[48].set(0.2)), atol=1e-6)

@@ -56,7 +56,7 @@ def test_the_temperature_settles_at_the_published_value():
 def ends(config, path=AHEAD):
   keys = jax.random.split(jax.random.key(0), 2000)
   return np.asarray(
-    jax.jit(jax.vmap(lambda key: perturb(config, DINGO, key, path, LEFT)[-1]))(keys)
+    jax.jit(jax.vmap(lambda key: perturb(config, DINGO.body.form, key, path, LEFT)[-1]))(keys)
   )
 
 
@@ -102,7 +102,10 @@ def test_reverse_cut_and_turn_limit():
   np.testing.assert_array_equal(paths.reverse_cut(AHEAD), AHEAD)
   radius = 0.85 * reference.published_speed(LEFT, 0.5, 0.5) / 0.5
   assert np.hypot(*(LEFT - np.array([0, radius])).T).min() < 0.9 * radius
-  assert np.hypot(*(paths.turn_limit(DINGO, LEFT) - np.array([0, radius])).T).min() > 0.999 * radius
+  assert (
+    np.hypot(*(paths.turn_limit(DINGO.body.form, LEFT) - np.array([0, radius])).T).min()
+    > 0.999 * radius
+  )
 
 
 def test_actions_encode_paths_and_their_headings():
@@ -119,7 +122,11 @@ def settle(kind, speed=0.0, turn=0.0, progress=0.0, touching=(), arrived=False, 
   times = np.arange(1, 31) * 0.1
   poses = np.column_stack([speed * times, 0 * times, turn * times])
   trace = Trace(
-    poses, np.tile([speed, turn], (30, 1)), np.isin(np.arange(30), touching), np.full(30, arrived)
+    poses,
+    np.tile([speed, turn], (30, 1)),
+    np.isin(np.arange(30), touching),
+    np.full(30, arrived),
+    *np.zeros((2, 30), bool),
   )
   ledger = ledger or rewards.Ledger.opened(jnp.zeros(2))
   return rewards.settle(

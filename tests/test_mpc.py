@@ -7,7 +7,7 @@ import pytest
 from experiments.benchmarks import peers
 from xnav.control import ilqr, reference
 from xnav.navigation import paths
-from xnav.navigation.task import DrivingConfig, Task
+from xnav.navigation.pilot import DrivingConfig, Pilot
 from xnav.robots.bodies import DINGO
 
 
@@ -50,14 +50,15 @@ def test_gradients_match_finite_differences():
 
 
 def test_gradients_are_finite_at_rest():
-  task = Task(DrivingConfig(), DINGO, "reduced")
   assert np.isfinite(
-    jax.jit(jax.grad(lambda path: task.track(path).sum()))(jnp.zeros((24, 2)))
+    jax.jit(jax.grad(lambda path: Pilot(DrivingConfig()).schedule(DINGO.body, path).sum()))(
+      jnp.zeros((24, 2))
+    )
   ).all()
 
 
 def test_it_backs_up_a_short_way_and_turns_round_for_a_long_one():
-  track = jax.jit(Task(DrivingConfig(), DINGO, "reduced").track)
+  track = jax.jit(lambda path: Pilot(DrivingConfig()).schedule(DINGO.body, path)[:20])
   short, long = (track(paths.straight_path(jnp.array([-x, 0.05]))) for x in (1.0, 3.0))
   assert short[:, 0].mean() < -0.45 and abs(short[:, 1]).mean() < 0.1
   assert abs(long[:, 0]).max() < 0.02 and long[:, 1].mean() > 0.45

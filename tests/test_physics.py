@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from experiments.benchmarks import peers
+from xnav.navigation.legs import mover
 from xnav.navigation.routes import Routes, centre
 from xnav.navigation.suite import whole_scene_gaps
 from xnav.robots import physics, wheeled
-from xnav.robots.bodies import DINGO
+from xnav.robots.bodies import DINGO, G1, GO2
 from xnav.world.atlas import build_atlas
 from xnav.world.generators import generate
 from xnav.world.scene import Scene, make_obstacles
@@ -34,13 +35,16 @@ ATLAS = build_atlas(
 )
 
 
-def roll(engine, atlas, scene, start, commands):
-  def step(state, command):
-    near = atlas.in_touch(scene, physics.read(engine, state)[0][:2])
-    state = physics.step(physics.Model(engine, DINGO, near), state, command)
-    return state, (physics.read(engine, state)[0], state.touching, state.failed)
+def roll(engine, atlas, scene, start, commands, robot=DINGO):
+  moving = mover(robot, engine)
 
-  return jax.lax.scan(step, physics.spawn(engine, DINGO, start), commands)[1]
+  def step(state, command):
+    near = atlas.in_touch(scene, moving.read(state).pose[:2])
+    state = moving.step(robot.body, near, state, command)
+    reading = moving.read(state)
+    return state, (reading.pose, reading.touching, reading.failed)
+
+  return jax.lax.scan(step, moving.spawn(jax.random.key(0), start), commands)[1]
 
 
 @functools.cache
@@ -95,7 +99,7 @@ def test_the_pool_behaves_as_the_whole_scene(engine):
 
   spec = wheeled.body_spec(DINGO)
   for name in peers.add_obstacles(spec, CLUTTER.obstacles):
-    for part in range(len(wheeled.capsules(DINGO))):
+    for part in range(len(wheeled.capsules(DINGO.body))):
       spec.add_pair(geomname1=f"body{part}", geomname2=name, friction=[0.5, 0.5, 0, 0, 0])
   model, errors = spec.compile(), []
   for robot in range(12):
@@ -130,3 +134,19 @@ def test_mjx_gradients_match_finite_differences_in_free_driving_and_in_contact()
       assert touched == contact
       np.testing.assert_allclose(gradient, differences, rtol=1e-3)
     assert np.isfinite(slope(np.zeros(2), 0.5)[1]).all()
+
+
+@pytest.mark.parametrize("engine", ["mujoco", pytest.param("mjx", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("robot", "touches"), [(GO2, [1, 1, 1, 0, 0]), (G1, [1, 1, 1, 1, 1])])
+def test_legged_robots_walk_as_told_and_meet_what_their_height_meets(engine, robot, touches):
+  starts = np.float32([[1, 2, 0]] * 5 + [[1, 0.5, -1]])
+  walk = jax.vmap(
+    lambda scene, start: roll(engine, ATLAS, scene, start, np.float32([[0.4, 0]] * 35), robot)
+  )
+  poses, touching, failed = jax.jit(walk)(np.array([1, 2, 3, 4, 5, 5]), starts)
+  assert touching.any(1).tolist() == [*touches, 0] and not touching[:, :10].any()
+  assert poses[0, :, 0].max() < 2 and not failed[5].any()
+  reach = 0.4 * (3.5 - robot.body.speed_lag)
+  np.testing.assert_allclose(
+    poses[5, -1], starts[5] + [reach * np.cos(1), -reach * np.sin(1), 0], atol=0.13
+  )

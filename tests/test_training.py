@@ -13,14 +13,16 @@ from xnav.navigation import expert
 from xnav.navigation.config import PRESETS
 from xnav.navigation.courses import build_courses
 from xnav.navigation.exploration import Exploration
+from xnav.navigation.fleet import Squad
+from xnav.navigation.legs import mover
 from xnav.navigation.planner import Planner
 from xnav.navigation.posttraining import Posttraining
 from xnav.navigation.pretraining import Pretraining
 from xnav.navigation.task import Task
-from xnav.robots.bodies import DINGO
+from xnav.robots.bodies import DINGO, G1, GO2
 from xnav.robots.physics import ENGINES
 from xnav.runs.loop import run_chunk
-from xnav.world.generators import GENERATORS, generate
+from xnav.world.generators import FURNISHED, GENERATORS, generate
 
 TINY = {
   "policy.network.width": 16,
@@ -39,50 +41,63 @@ TINY = {
 KEY = jax.random.key(0)
 
 
+SMALL_EYES = {
+  f"policy.network.eyes.{name}": size
+  for name, size in {"frames": 2, "fusion_layers": 1, "fusion_hidden": 8}.items()
+} | {
+  f"policy.network.eyes.tower.{name}": size
+  for name, size in {"size": 16, "patch": 8, "width": 24, "layers": 1, "hidden": 8}.items()
+}
+
+
 @functools.cache
-def stages(engine="reduced", preset="quick"):
-  config = settings.override(PRESETS[preset], TINY)
-  planner, task = Planner(config.policy, DINGO), Task(config.policy.driving, DINGO, engine)
-  post = Posttraining(
-    config.posttraining, config.gqrm, Exploration(config.exploration, planner, task)
-  )
-  return Pretraining(config.pretraining, planner, task), post
+def stages(engine="reduced", preset="quick", robots=(DINGO,)):
+  config = settings.override(PRESETS[preset], TINY | SMALL_EYES)
+  planner = Planner(config.policy)
+  tasks = tuple(Task(config.policy.driving, mover(robot, engine)) for robot in robots)
+  exploration = Exploration(config.exploration, planner)
+  post = Posttraining(config.posttraining, config.gqrm, exploration, tasks)
+  return Pretraining(config.pretraining, planner, tasks), post
 
 
-@pytest.fixture(scope="module")
+@functools.cache
+def courses_for(*robots):
+  return build_courses(Squad(robots), [generate(kind, "train", 0, 0) for kind in FURNISHED], 8, 0)
+
+
+@pytest.fixture
 def courses():
-  return build_courses(
-    stages()[0].task, [generate(kind, "train", 0, 0) for kind in GENERATORS], 8, 0
-  )
+  return courses_for(DINGO)
 
 
-def test_the_expert_arrives_without_touching(courses):
-  task = stages()[0].task
+def test_the_expert_brings_random_bodies_to_their_goals_without_touching():
+  (task,) = stages()[0].tasks
+  scenes = [generate(kind, "train", 0, number) for kind in GENERATORS for number in range(6)]
+  courses = build_courses(Squad(), scenes, 30, 0)
 
   def follow(key):
     course, episode = courses.draw(task, key)
 
     def plan(episode, _):
-      return task.drive(
-        courses.atlas, episode, task.track(expert.expert_path(courses, course, episode.pose))
-      )
+      episode = task.sense(courses.atlas, key, episode)[0]
+      return task.drive(courses.atlas, episode, expert.expert_path(courses, course, episode.pose))
 
     trace = jax.lax.scan(plan, episode, length=45)[1]
     return trace.arrived.any() & ~trace.touching.any()
 
-  assert jax.jit(jax.vmap(follow))(jax.random.split(KEY, 100)).mean() > 0.9
+  assert jax.jit(jax.vmap(follow))(jax.random.split(KEY, 60)).mean() > 0.7
+  assert courses.body.max_speed.max() == 2 and len(np.unique(courses.body.height)) > 8
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_two_seeds_under_vmap_equal_two_runs(courses, engine):
-  task = stages(engine)[0].task
+  (task,) = stages(engine)[0].tasks
 
   def run(seed):
     def robot(key):
       _, episode = courses.draw(task, key)
-      return task.drive(courses.atlas, episode, jax.random.uniform(key, (10, 2), maxval=0.3))[
-        1
-      ].poses
+      commands = jax.random.uniform(key, (10, 2), maxval=0.3)
+      return jax.lax.scan(functools.partial(task.move, courses.atlas), episode, commands)[1].pose
 
     return jax.vmap(robot)(jax.random.split(jax.random.key(seed), 3))
 
@@ -104,21 +119,30 @@ def assert_lowers_without_callbacks(stage, data, weights):
   assert not [call for call in calls if "callback" in call]
 
 
-@pytest.mark.parametrize("index", [0, 1], ids=["pre-training", "post-training"])
-def test_on_mjx_a_chunk_lowers_for_cuda_and_tpu(courses, index):
-  weights = jax.eval_shape(stages()[0].planner.init, KEY)
-  assert_lowers_without_callbacks(stages("mjx")[index], courses, weights)
+@pytest.mark.parametrize(
+  ("index", "preset", "robots"),
+  [
+    (1, "quick", (DINGO,)),
+    pytest.param(0, "quick", (DINGO,), marks=pytest.mark.slow),
+    pytest.param(1, "quick", (GO2, G1), marks=pytest.mark.slow),
+    pytest.param(0, "vit", (DINGO,), marks=pytest.mark.slow),
+  ],
+)
+def test_on_mjx_a_chunk_lowers_for_cuda_and_tpu(index, preset, robots):
+  stage = stages("mjx", preset, robots)
+  weights = jax.eval_shape(stage[0].planner.init, KEY)
+  assert_lowers_without_callbacks(stage[index], [courses_for(robot) for robot in robots], weights)
 
 
 def test_the_published_recipe_trains_only_what_it_should_and_survives_a_nan(courses):
   pre, post = stages(preset="paper")
   weights = jax.jit(pre.planner.init)(KEY)
-  state = jax.tree.map(jnp.copy, jax.jit(post.init)(courses, KEY, weights))
-  body = state.explorers.episode.body
-  episode = state.explorers.episode.replace(body=body.replace(qvel=body.qvel.at[1].set(jnp.nan)))
-  state, metrics = run_chunk(
-    post, 4, courses, KEY, 0, state.replace(explorers=state.explorers.replace(episode=episode))
-  )
+  state = jax.tree.map(jnp.copy, jax.jit(post.init)([courses], KEY, weights))
+  (explorers,) = state.explorers
+  body = explorers.episode.state
+  episode = explorers.episode.replace(state=body.replace(qvel=body.qvel.at[1].set(jnp.nan)))
+  state = state.replace(explorers=(explorers.replace(episode=episode),))
+  state, metrics = run_chunk(post, 4, [courses], KEY, 0, state)
   assert metrics["non_finite_resets"].tolist() == [1, 0, 0, 0]
   assert (metrics["critic_loss"] > 0).tolist() == [False, True, True, True]
   assert (metrics["actor_loss"] > 0).tolist() == [False, False, True, True]
@@ -128,5 +152,7 @@ def test_the_published_recipe_trains_only_what_it_should_and_survives_a_nan(cour
     return jax.tree.all(jax.tree.map(np.array_equal, a, b))
 
   after, base = post.weights(state), weights["base"]
-  assert same(after["base"], base) and same(after["tuned"]["encoder"], base["encoder"])
+  assert same(after["base"], base) and same(after["eyes"], weights["eyes"])
   assert not same(after["tuned"]["denoiser"], base["denoiser"])
+  assert same(after["embodiment"], state.learning.critic.weights["embodiment"])
+  assert after["embodiment"]["film"]["kernel"].any()

@@ -3,9 +3,9 @@ import pytest
 
 from xnav.navigation import suite
 from xnav.navigation.routes import Routes
-from xnav.robots.bodies import DINGO
+from xnav.robots.bodies import DINGO, G1, GO2
 from xnav.world import atlas as atlases
-from xnav.world.generators import GENERATORS, generate
+from xnav.world.generators import FURNISHED, GENERATORS, generate
 from xnav.world.geodesic import Geodesics
 from xnav.world.scene import FloorPlan, Scene, join, make_obstacles, scene_from_plan
 
@@ -49,11 +49,20 @@ def test_routes_respect_the_robots_width_and_height(opening, underside, detour):
   assert length == pytest.approx(10.56 if detour else 6, rel=0.02)
 
 
-@pytest.mark.parametrize("kind", GENERATORS)
+def test_a_worktop_that_dingo_passes_under_is_a_wall_to_g1():
+  scene = Scene("worktop", make_obstacles(5, 4, half_x=0.3, half_y=3, bottom=0.9, top=1), (10, 10))
+  ends = np.array([2.0, 4.0]), np.array([8.0, 4.0])
+  dingo, go2, g1 = (Routes(scene, robot).shortest_length(*ends) for robot in (DINGO, GO2, G1))
+  assert dingo == go2 == pytest.approx(6) and g1 > 8.5
+
+
+@pytest.mark.parametrize("kind", FURNISHED)
 def test_generators(kind):
   scenes = [generate(kind, "test", 0, number) for number in range(6)]
   shapes = join([scene.obstacles for scene in scenes]).shape
-  assert (shapes.top < 0.4).any() and ((shapes.bottom > 0.2) & (shapes.bottom < DINGO.height)).any()
+  assert (shapes.top < 0.4).any() and (
+    (shapes.bottom > 0.2) & (shapes.bottom < DINGO.body.height)
+  ).any()
   assert generate(kind, "test", 0, 0).size == scenes[0].size != generate(kind, "train", 0, 0).size
   for trial in suite.sample_trials(scenes, DINGO, 12, (5, 20), 0):
     assert 5 <= trial.shortest_length <= 20

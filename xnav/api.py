@@ -11,7 +11,7 @@ from typing import Any
 from xnav.settings import override
 from xnav.types import InputError, Metrics
 
-_GAITS = ("walk", "velstand")
+_TASKS = ("navigation", "walk", "velstand")
 Place = str | os.PathLike[str]
 
 
@@ -31,26 +31,24 @@ def train(
   Args:
     task: `navigation`, `walk` or `velstand`.
     out: the run's folder.
-    preset: `quick`, `default` or `paper`.
+    preset: `quick`, `default` or `paper`; for navigation also `published` and `vit`.
     scenes: generators' names or map files; by default every generator.
     policy: a shipped policy's name or a folder to start from.
     minutes: pause and report after this long; 0 runs to the end.
     checkpoint_seconds: time between checkpoints.
     settings: config fields by their flags' names, such as `{"seed": 1, "gqrm.top_k": 5}`.
   """
-  _prepare("train", task, scenes)
+  _prepare(task, scenes)
   from xnav.runs.loop import Schedule
 
   schedule = override(Schedule(), {"minutes": minutes, "checkpoint_seconds": checkpoint_seconds})
   if task != "navigation":
     from xnav.runs.locomotion.train import train as train_walk
 
-    return train_walk(task, Path(out).expanduser(), preset, settings or {}, _name(policy), schedule)
+    return train_walk(task, _path(out), preset, settings or {}, _name(policy), schedule)
   from xnav.runs.navigation.train import train as run
 
-  return run(
-    Path(out).expanduser(), preset, settings or {}, _names(scenes), _name(policy), schedule
-  )
+  return run(_path(out), preset, settings or {}, _names(scenes), _name(policy), schedule)
 
 
 def evaluate(
@@ -72,18 +70,18 @@ def evaluate(
     episodes: how many to sample for each of `scenes`, or a NavDP `.npy` file to use in each.
     settings: other flags by name, such as `{"seed": 1, "physics": "mjx"}`.
   """
-  _prepare("evaluate", task, scenes)
+  _prepare(task, scenes)
   if task != "navigation":
     from xnav.runs.locomotion.evaluate import evaluate as evaluate_walk
 
     count = {} if episodes is None else {"episodes": episodes}
-    return evaluate_walk(task, Path(out).expanduser(), _name(policy), {**(settings or {}), **count})
+    return evaluate_walk(task, _path(out), _name(policy), {**(settings or {}), **count})
   from xnav.runs.navigation.evaluate import EPISODES
   from xnav.runs.navigation.evaluate import evaluate as run
 
   wanted = EPISODES if episodes is None else episodes
   wanted = Path(wanted) if isinstance(wanted, str | os.PathLike) else int(wanted)
-  return run(Path(out).expanduser(), _name(policy) or task, _names(scenes), wanted, settings or {})
+  return run(_path(out), _name(policy) or task, _names(scenes), wanted, settings or {})
 
 
 def navigate(
@@ -105,11 +103,11 @@ def navigate(
     policy: as for `evaluate`.
     settings: as for `evaluate`.
   """
-  _prepare("navigate", "navigation")
+  keep_compiled()
   from xnav.runs.navigation.evaluate import navigate as run
 
   return run(
-    Path(out).expanduser(),
+    _path(out),
     os.fspath(policy or "navigation"),
     os.fspath(scene),
     start,
@@ -121,23 +119,73 @@ def navigate(
 def export(
   task: str, out: Place, *, policy: Place | None = None, robot: Place | None = None
 ) -> Metrics:
-  """Writes a gait as `policy.onnx`, `manifest.json` and `robot.xml`, and returns the manifest."""
-  _prepare("export", task)
+  """Writes `policy.onnx` and what is needed to run it, and returns the manifest."""
+  _prepare(task)
+  if task == "navigation":
+    from xnav.runs.navigation.export import export as export_navigation
+
+    return export_navigation(_path(out), _name(policy) or task, _name(robot) or "dingo")
   from xnav.runs.locomotion.export import export as run
 
-  return run(
-    task, Path(out).expanduser(), _name(policy), {} if robot is None else {"robot": _name(robot)}
-  )
+  return run(task, _path(out), _name(policy), {} if robot is None else {"robot": _name(robot)})
 
 
-def check_task(command: str, task: str) -> None:
-  tasks = _GAITS if command == "export" else ("navigation", *_GAITS)
-  if task not in tasks:
-    raise InputError(f"the task must be one of {', '.join(tasks)}, not {task!r}")
+def plan(
+  out: Place,
+  depth: Place,
+  *,
+  goal: Sequence[float] = (3.0, 0.0),
+  depth_unit: float | None = None,
+  intrinsics: Sequence[float] | Place | None = None,
+  rgb: Place | None = None,
+  robot: Place | None = None,
+  policy: Place = "navigation",
+  seed: int = 0,
+) -> Metrics:
+  """Plans from one real frame. Writes `plan.png` and `plan.json`, and returns the latter.
+
+  Args:
+    out: the folder for them.
+    depth: a 16-bit or float image, a `.npy` file, or a ROS bag.
+    goal: x and y in the robot's frame.
+    depth_unit: metres in one unit of a 16-bit image.
+    intrinsics: fx, fy, cx and cy, or a JSON file; by default the bag's or the robot's.
+    rgb: the colour image.
+    robot: the one that took the frame. Without it, the camera's mount is fitted to the floor.
+    policy: as for `evaluate`.
+    seed: of the policy's samples.
+  """
+  keep_compiled()
+  from xnav.runs.navigation.plan import plan as run
+
+  lens = _path(intrinsics) if isinstance(intrinsics, str | os.PathLike) else intrinsics
+  images = _path(depth), None if rgb is None else _path(rgb)
+  return run(_path(out), *images, goal, depth_unit, lens, _name(robot), os.fspath(policy), seed)
 
 
-def _prepare(command: str, task: str, scenes: object = ()) -> None:
-  check_task(command, task)
+def serve(**settings: Any) -> None:
+  """Serves until `/shutdown`. It takes `policy`, `robot`, `host`, `port` and `seed`."""
+  keep_compiled()
+  from xnav.serving import server
+
+  named = {k: os.fspath(x) if isinstance(x, os.PathLike) else x for k, x in settings.items()}
+  server.serve(override(server.ServerConfig(), named))
+
+
+def convert(file: Place, out: Place) -> Metrics:
+  """Turns a NavDP or X-NavDP checkpoint into a policy folder."""
+  from xnav.runs.navigation.convert import convert as run
+
+  return run(_path(file), _path(out))
+
+
+def check_task(task: str) -> None:
+  if task not in _TASKS:
+    raise InputError(f"the task must be one of {', '.join(_TASKS)}, not {task!r}")
+
+
+def _prepare(task: str, scenes: object = ()) -> None:
+  check_task(task)
   if scenes and task != "navigation":
     raise InputError(f"{task} takes no scenes")
   keep_compiled()
@@ -153,6 +201,10 @@ def keep_compiled() -> None:
       "jax_compilation_cache_dir", str(platformdirs.user_cache_path("xnav") / "jax")
     )
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _path(place: Place) -> Path:
+  return Path(place).expanduser()
 
 
 def _name(place: Place | None) -> str | None:

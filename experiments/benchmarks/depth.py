@@ -24,7 +24,7 @@ _FRAMES = flags.DEFINE_integer("frames", 32, "Frames in a batch.")
 
 def compare(source: str) -> None:
   (scene,) = open_scenes(source, "test", 7, 1)
-  camera = DINGO.camera.resized(_WIDTH.value, _WIDTH.value * 9 // 16)
+  camera = DINGO.body.camera.resized(_WIDTH.value, _WIDTH.value * 9 // 16)
   routes, rng = Routes(scene, DINGO), np.random.default_rng(7)
   poses = np.array(
     [[*centre(routes.random_cell(rng)), rng.uniform(0, 6.28)] for _ in range(_FRAMES.value)]

@@ -10,10 +10,8 @@ from absl import app, flags
 
 from xnav.formats import ros_map
 from xnav.formats.scenes import open_scenes
-from xnav.navigation import policy, suite
-from xnav.navigation.evaluation import EvaluationConfig, drive_trials
-from xnav.navigation.task import Task
-from xnav.robots.physics import choose_engine
+from xnav.navigation import suite
+from xnav.runs.navigation.evaluate import Driver, Options
 from xnav.world.atlas import build_atlas
 
 _MAP = flags.DEFINE_string("map", None, "The ROS map to tile.", required=True)
@@ -34,18 +32,18 @@ def tile(source: Path, folder: Path, side: int) -> Path:
 
 
 def measure(name: str, source: str) -> float:
-  shipped = policy.load("navigation")
-  task = Task(shipped.planner.config.driving, shipped.planner.robot, choose_engine())
+  driver = Driver.open("navigation", Options(seed=7))
+  task, body = driver.task, driver.robot.body
   began = time.perf_counter()
   (scene,) = open_scenes(source, "test", 7, 1)
-  scene.clearance(task.robot.height)
+  scene.clearance(body.height)
   indexing = time.perf_counter()
-  build_atlas([scene], task.camera.reach)
+  build_atlas([scene], body.camera.reach)
   loaded = time.perf_counter()
-  trials = suite.sample_trials([scene], task.robot, 32, (5, 15), 7)
+  trials = suite.sample_trials([scene], driver.robot, 32, (5, 15), 7)
   for _ in range(2):  # The first pass compiles.
     driving = time.perf_counter()
-    results = drive_trials(shipped.planner, task, shipped.weights, trials, EvaluationConfig(), 7)
+    results = driver.drive(name, trials)
     seconds = time.perf_counter() - driving - (loaded - indexing)
   step = seconds / np.ceil(max(result.seconds for result in results) / task.config.plan_seconds)
   print(

@@ -21,10 +21,12 @@ class HelpRequestedError(Exception):
 
 
 class Parser:
-  def __init__(self, usage: str) -> None:
+  def __init__(self, usage: str, writes: bool = True, positional: str = "") -> None:
+    self._positional = positional
     self._usage, self._values = usage, flags.FlagValues()
     self._values.set_gnu_getopt()
-    self.add("out", "The folder to write to. Required.")
+    if writes:
+      self.add("out", "The folder to write to. Required.")
 
   def add(self, name: str, about: str, repeatable: bool = False) -> None:
     define: Any = flags.DEFINE_multi_string if repeatable else flags.DEFINE_string
@@ -46,11 +48,16 @@ class Parser:
       raise InputError(f"unknown flag --{error.flagname}{hint}") from error
     except flags.Error as error:
       raise InputError(str(error)) from error
+    if self._positional and not extra:
+      raise InputError(f"the {self._positional} is missing; usage: {self._usage}")
+    given = {self._positional: extra.pop(0)} if self._positional else {}
     if extra:
       raise InputError(f"unexpected argument {extra[0]!r}; usage: {self._usage}")
-    if not self._values["out"].value:
+    if "out" in self._values and not self._values["out"].value:
       raise InputError(f"--out is required; usage: {self._usage}")
-    return {name: self._values[name].value for name in self._values if self._values[name].present}
+    return given | {
+      name: self._values[name].value for name in self._values if self._values[name].present
+    }
 
   def _help(self) -> str:
     lines = [f"usage: {self._usage}", ""]

@@ -8,14 +8,19 @@ from xnav.api import check_task
 from xnav.cli.flags import HelpRequestedError
 from xnav.types import InputError
 
-_COMMANDS = ("train", "evaluate", "navigate", "export")
+_WITH_TASK = ("train", "evaluate", "export")
+_FOR_ROBOTS = ("plan", "serve", "convert")
+_COMMANDS = (*_WITH_TASK, "navigate", *_FOR_ROBOTS)
 _HELP = ("--help", "-h", "help")
 _USAGE = """usage: xnav COMMAND [flags]
 
   xnav train TASK --out DIR      train, evaluate and report; the same --out resumes
   xnav evaluate TASK --out DIR   score a policy, by default the shipped one
-  xnav navigate --out DIR        drive one episode in a scene or ROS map, and animate it
-  xnav export TASK --out DIR     write a gait as ONNX, with a manifest and the MJCF
+  xnav navigate --out DIR        drive one episode in a scene, map or world, and animate it
+  xnav export TASK --out DIR     write a policy as ONNX, with a manifest
+  xnav plan --depth F --out DIR  plan from one real depth frame or a ROS bag, and draw why
+  xnav serve                     drive real robots over HTTP, as the NavDP servers do
+  xnav convert FILE --out DIR    turn a NavDP or X-NavDP checkpoint into a policy
 
 TASK is navigation, walk or velstand. Add --help to a whole command for its flags."""
 
@@ -38,11 +43,12 @@ def _dispatch(arguments: list[str]) -> None:
   command, *rest = arguments or ["--help"]
   if command not in (*_COMMANDS, *_HELP):
     raise InputError(f"unknown command {command!r}; choose from {', '.join(_COMMANDS)}")
-  task, *rest = ["navigation", *rest] if command == "navigate" else rest or [""]
+  task, *rest = rest or [""] if command in _WITH_TASK else ["navigation", *rest]
   if command in _HELP or task in _HELP:
     raise HelpRequestedError(_USAGE)
-  check_task(command, task)
-  module = importlib.import_module(
-    "xnav.cli.navigation" if task == "navigation" else "xnav.cli.locomotion"
+  check_task(task)
+  name = (
+    "serving" if command in _FOR_ROBOTS else "navigation" if task == "navigation" else "locomotion"
   )
+  module = importlib.import_module(f"xnav.cli.{name}")
   getattr(module, command)(task, rest)

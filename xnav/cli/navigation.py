@@ -9,7 +9,7 @@ from xnav.navigation.config import PRESETS
 from xnav.runs.navigation.evaluate import Options
 from xnav.types import Metrics
 
-_SCENE = "clutter, home, commercial, traps, or a ROS map's .yaml file."
+_SCENE = "clutter, home, commercial, traps, thicket, or a ROS map, world, MJCF or mesh file."
 _POLICY = "A shipped policy's name, a policy folder or a run's folder; by default `navigation`."
 
 
@@ -62,6 +62,15 @@ def navigate(_: str, arguments: Sequence[str]) -> None:
   ending = "Arrived" if drive["success"] else "Had not arrived"
   print(f"{ending} after {drive['seconds']:.1f} s; contacts: {drive['contacts']}")
   print(f"Animation: {Path(own['out'], 'animation.gif')}")
+
+
+def export(task: str, arguments: Sequence[str]) -> None:
+  parser = Parser("xnav export navigation --out DIR [flags]")
+  parser.add("policy", _POLICY)
+  parser.add("robot", "The robot whose body and camera are built in; by default dingo.")
+  given = parser.parse(arguments)
+  xnav.export(task, **given)
+  print(f"Wrote policy.onnx, blank_memory.npz and manifest.json in {given['out']}")
 
 
 def _scores(metrics: Metrics, prefix: str = "") -> str:

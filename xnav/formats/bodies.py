@@ -51,19 +51,19 @@ def _read_camera(keys: Keys) -> Camera:
   if width % 1 or height % 1:
     raise InputError(f"{keys.path}: image_size must be whole numbers of pixels")
   fx, fy, cx, cy = keys.numbers("intrinsics", 4, 1, 1e5)
-  view = math.degrees(2 * math.atan(width / 2 / fx))
-  if not (20 <= view <= 150 and 0.5 < fx / fy < 2 and cx < width and cy < height):
-    raise InputError(
-      f"{keys.path}: intrinsics must be [fx, fy, cx, cy] in pixels of a {width:.0f} x {height:.0f} "
-      f"image; these see {view:.0f} degrees about the point ({cx:g}, {cy:g})"
-    )
   x, y, z = keys.numbers("mount", 3, -2, 2)
   turns = keys.numbers("mount_degrees", 3, -180, 180) if "mount_degrees" in keys else [0, 0, 0]
   near, far = keys.numbers("depth_range", 2, 0.01, 8) if "depth_range" in keys else (0.1, 5.0)
   if far < near + 0.5:
     raise InputError(f"{keys.path}: depth_range must be [near, far], at least 0.5 m apart")
   roll, pitch, yaw = map(math.radians, turns)
-  return Camera(int(width), int(height), fx, fy, cx, cy, (x, y, z), roll, pitch, yaw, near, far)
+  camera = Camera(int(width), int(height), fx, fy, cx, cy, (x, y, z), roll, pitch, yaw, near, far)
+  if not camera.is_plausible:
+    raise InputError(
+      f"{keys.path}: intrinsics must be [fx, fy, cx, cy] in pixels of a {width:.0f} x {height:.0f} "
+      "image that sees 20 to 150 degrees"
+    )
+  return camera
 
 
 def _check_mount(path: Path, chassis: Part, camera: Camera) -> None:

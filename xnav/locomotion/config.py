@@ -45,7 +45,7 @@ class VelstandConfig(Config):
     rate=5e-3, target_kl=0.05, hinted_steps=0,
   )  # fmt: skip
   velstand: PpoConfig = PpoConfig(
-    steps=300,
+    steps=400,
     epochs=2,
     entropy=0.0,
     noise=0.04,
@@ -78,7 +78,7 @@ PRESETS = {
   "paper": override(Config(), _PAPER),
 }
 _DUCK = override(
-  VelstandConfig(), {"robot": "microduck", "ppo.steps": 1400, "ppo.width": 384, "walk.slow": 0.2}
+  VelstandConfig(), {"robot": "microduck", "ppo.steps": 1400, "ppo.width": 384}
 )
 _PUBLISHED = {
   "robots": 4096,

@@ -11,14 +11,15 @@ from flax import struct
 
 from xnav import geometry
 from xnav.locomotion import evaluation, getup, getup_trials, recover
-from xnav.locomotion.walk import STANDING, Walk
+from xnav.locomotion.walk import Walk
 from xnav.rl.learner import Learner, adam
 from xnav.rl.ppo import Ppo, PpoConfig, PpoState, act, shuffled_batches
 from xnav.settings import setting
 from xnav.types import Metrics, Tree
 
-_CHECKED_SPEEDS = np.array([0.10, 0.15, 0.30], np.float32)
-_STALL_WEIGHT = 8.0  # Stalls are brief, so unweighted they would count for too little.
+_CHECKED_SPEEDS = np.array([-0.4, -0.2, 0, 0.1, 0.15, 0.2, 0.3, 0.4], np.float32)
+_CRAWL = 0.04  # m/s. A robot that stands under a slower command has not stalled.
+_STALL_WEIGHT = 5.0  # Stalls are brief, so unweighted they would count for too little.
 _SLACK = 0.15  # Share by which a checkpoint may miss one of those speeds at no cost.
 
 
@@ -29,7 +30,7 @@ class CloningConfig:
   dead_zone_fix: bool = setting(
     True, "Give the walking teacher the command that makes it reach ours, and a first step."
   )
-  check_every: int = setting(60, "Iterations between evaluations of the checkpoint.", low=1)
+  check_every: int = setting(40, "Iterations between evaluations of the checkpoint.", low=1)
   check_trials: int = setting(20, "Get-up trials of each kind in one of those.", low=1)
 
 
@@ -108,7 +109,7 @@ class Velstand:
     if self.cloning.dead_zone_fix:
       gait, twist = self.walk.rig.robot.gait, seen[:, place("twist")]
       still = known[:, place("spells")].min(1) > 0.5 / gait.frequency
-      stalled = up & still & (geometry.safe_norm(twist) > STANDING)
+      stalled = up & still & (geometry.safe_norm(twist) > _CRAWL)
       walking = self._walk_on(teachers, seen, stalled)
     rising = act(teachers.getter, getup.blinkered(self.walk, seen))
     rising = jnp.clip(rising, -getup.LARGEST_ACTION, getup.LARGEST_ACTION)
@@ -124,7 +125,7 @@ class Velstand:
     rig, slot = self.walk.rig, self.walk.place("twist").start
     wanted = seen[:, slot]
     forward = jnp.interp(wanted, teachers.achieved, teachers.commanded) * (wanted != 0)
-    forward = jnp.where(stalled, jnp.sign(wanted) * teachers.commanded[-1], forward)
+    forward = jnp.where(stalled, jnp.clip(3 * wanted, -0.3, 0.3), forward)
     lift = rig.inverse_jacobian[:, 2] * rig.robot.gait.swing_height / rig.robot.action_scale
     return act(teachers.walker, seen.at[:, slot].set(forward)) + stalled[:, None] * lift
 
@@ -159,9 +160,11 @@ class Velstand:
   def _shortfall(self, weights: Tree) -> jax.Array:
     """How far a checkpoint is from doing everything, on trials that no evaluation uses."""
     trials = getup_trials.run(self.walk, weights, self.cloning.check_trials, (1, 0))
-    twists = np.outer(np.repeat(_CHECKED_SPEEDS, 12), [1, 0, 0]).astype(np.float32)
+    twists = np.outer(np.repeat(_CHECKED_SPEEDS, 8), [1, 0, 0]).astype(np.float32)
     walks = evaluation.run(self.walk, 0, 0, 8.0, weights, jax.random.key(0), twists)[0]
-    slowness = jnp.maximum(abs(walks.achieved[:, 0] / twists[:, 0] - 1) - _SLACK, 0).mean()
-    veering = jnp.maximum(abs(walks.achieved[:, 2].mean()) - 0.02, 0)
+    missed = abs(walks.achieved[:, 0] - twists[:, 0]) / np.maximum(abs(twists[:, 0]), 0.1)
+    slowness = jnp.maximum(missed - _SLACK, 0).mean()
+    turning = walks.achieved[:, 2].reshape(len(_CHECKED_SPEEDS), -1).mean(1)
+    veering = jnp.maximum(abs(turning).max() - 0.03, 0)
     finer = 0.01 * trials.seconds_down.mean() + 0.1 * walks.velocity_error.mean()
     return 5 * trials.failed.mean() + walks.fallen.mean() + slowness + veering + finer

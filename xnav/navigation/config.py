@@ -21,7 +21,7 @@ class Config:
     ANY, "Robots' names or files, joined by commas; `any` is random bodies and the built-in ones."
   )
   physics: str = setting("reduced", "The engine to train on.", choices=ENGINES)
-  layouts: int = setting(1000, "Training scenes made by each generator.", low=1, high=10_000)
+  layouts: int = setting(800, "Training scenes made by each generator.", low=1, high=10_000)
   goals: int = setting(
     12_000, "Goals shared among all scenes; each takes 74 kB.", low=1, high=50_000
   )
@@ -36,6 +36,11 @@ class Config:
   def check(self) -> None:
     """Refuses settings that are fine alone but not together."""
     self.policy.check()
+    is_vit = self.policy.network.encoder == "vit"
+    if is_vit and self.posttraining.mirror:
+      raise InputError("posttraining.mirror must be off with the vit encoder")
+    if self.pretraining.rgb_weights and not is_vit:
+      raise InputError("pretraining.rgb_weights needs the vit encoder")
     group = (
       self.posttraining.fresh_candidates or self.exploration.samples + self.exploration.perturbed
     )
@@ -53,6 +58,7 @@ _QUICK = {
 ADDITIONS_OFF = {  # X-NavDP's method, whatever the network's size and the budget.
   "policy.network.probes": False,
   "policy.driving.plan_seconds": 3.0,
+  "policy.driving.replan_seconds": 3.0,
   "policy.driving.frame_seconds": 3.0,
   "policy.driving.timing": "constant",
   "policy.driving.reverse_cut": True,
@@ -78,7 +84,38 @@ ADDITIONS_OFF = {  # X-NavDP's method, whatever the network's size and the budge
   "gqrm.top_k": 5,
   "robot": "dingo,go2,g1",
 }
+_SMALL_VIT = {
+  "robot": "dingo",
+  "layouts": 500,
+  "goals": 6000,
+  "policy.network.encoder": "vit",
+  "policy.network.probes": False,
+  "policy.network.scene_tokens": 4,
+  "policy.network.eyes.tower.size": 32,
+  "policy.network.eyes.tower.patch": 8,
+  "policy.network.eyes.tower.width": 48,
+  "policy.network.eyes.tower.layers": 1,
+  "policy.network.eyes.tower.heads": 2,
+  "policy.network.eyes.tower.hidden": 96,
+  "policy.network.eyes.frames": 3,
+  "policy.network.eyes.history_seconds": 2.0,
+  "policy.network.eyes.fusion_layers": 1,
+  "policy.network.eyes.fusion_heads": 4,
+  "policy.network.eyes.fusion_hidden": 96,
+  "policy.network.eyes.goal_range": 5.0,
+  "policy.driving.replan_seconds": 1.0,
+  "pretraining.steps": 1000,
+  "pretraining.robots": 128,
+  "posttraining.steps": 1000,
+  "posttraining.mirror": False,
+}
 _PAPER_SIZES = {
+  "policy.network.encoder": "vit",
+  "policy.network.shared_trunk": True,
+  "pretraining.rgb_weights": "facebook/dinov2-small",
+  "pretraining.placing_weight": 0.5,
+  "pretraining.robots": 64,
+  "pretraining.replay": 64,  # Each lesson holds 1.5 MB of images.
   "policy.network.width": 384,
   "policy.network.layers": 16,
   "policy.network.heads": 8,
@@ -112,6 +149,7 @@ _PAPER_SIZES = {
 PRESETS = {
   "quick": override(Config(), _QUICK),
   "default": Config(),
+  "vit": override(Config(), _SMALL_VIT),
   "published": override(Config(), ADDITIONS_OFF),
   "paper": override(Config(), ADDITIONS_OFF | _PAPER_SIZES),
 }

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from xnav.navigation.diffusion import STEPS
 from xnav.navigation.embodiment import Conditioning
 from xnav.navigation.encoder import GOAL_SLOTS
+from xnav.navigation.eyes import EyesConfig
 from xnav.navigation.paths import WAYPOINTS
 from xnav.nets.decoder import DecoderLayer, Memory, layer_norm
 from xnav.settings import setting
@@ -17,6 +18,9 @@ from xnav.settings import setting
 
 @dataclasses.dataclass(frozen=True)
 class NetworkConfig:
+  encoder: str = setting(
+    "geometric", "Remembered depth points, or RGB-D by ViTs.", choices=("geometric", "vit")
+  )
   width: int = setting(128, "Width of every token.", low=16)
   layers: int = setting(2, "Decoder layers.", low=1)
   heads: int = setting(2, "Attention heads.", low=1)
@@ -27,6 +31,7 @@ class NetworkConfig:
   predicts: str = setting("action", "What the denoiser outputs.", choices=("action", "noise"))
   heading_scale: float = setting(1.0, "Factor on the heading increments of an action.")
   probes: bool = setting(True, "Critics also read what the robot would meet along a path.")
+  shared_trunk: bool = setting(False, "The twin critics are two heads on one trunk.")
   embodiment: str = setting(
     "film",
     "How the body conditions the networks: FiLM and a token offset, a soft prompt, both or not.",
@@ -35,6 +40,7 @@ class NetworkConfig:
   body_code: str = setting(
     "vector", "The body as numbers, or as one of the paper's three.", choices=("vector", "table")
   )
+  eyes: EyesConfig = EyesConfig()
 
 
 class Context(NamedTuple):
@@ -124,11 +130,13 @@ class QNetwork(nn.Module):
     actions: jax.Array,
     probes: jax.Array | None,
   ) -> jax.Array:
-    """Values `[C]` of `[C, 24, 3]` actions."""
+    """Each head's values `[heads, C]` of `[C, 24, 3]` actions."""
     trunk, width = Trunk(self.config, name="trunk"), self.config.width
     offset = 0.0 if probes is None else nn.Dense(width)(nn.relu(nn.Dense(width)(probes)))[:, None]
     memories = trunk.remember(goal, scene, conditioning).tokens
     conditioning = conditioning._replace(offset=conditioning.offset + offset)
     features = trunk(memories, actions, conditioning, causal=False)
     pooled = nn.gelu(nn.Dense(width)(features.reshape(len(actions), -1)), approximate=False)
-    return nn.Dense(1, kernel_init=nn.initializers.normal(0.01))(pooled)[:, 0]
+    return nn.Dense(1 + self.config.shared_trunk, kernel_init=nn.initializers.normal(0.01))(
+      pooled
+    ).T

@@ -47,20 +47,23 @@ def posterior(clean: jax.Array, noisy: jax.Array, step: jax.Array) -> tuple[jax.
 def denoise(
   network: Network,
   predicts: str,
-  key: jax.Array,
+  noise: jax.Array,
   noisy: jax.Array,
   first: int,
   last: int,
   pull: Pull | None = None,
 ) -> jax.Array:
-  """Runs steps `first` down to `last`, both included. A `pull` acts through the network."""
+  """Runs steps `first` down to `last`, both included, with a row of `noise` for each step.
+
+  A `pull` acts through the network.
+  """
 
   def step_back(x: jax.Array, step: jax.Array) -> tuple[jax.Array, None]:
     clean, pull_back = jax.vjp(lambda x: clean_estimate(network, predicts, x, step), x)
     mean, sigma = posterior(clean, x, step)
     if pull is not None:
       mean += _scales(step)[0] * pull_back(pull(clean))[0]
-    return mean + sigma * jax.random.normal(jax.random.fold_in(key, step), x.shape, x.dtype), None
+    return mean + sigma * noise[step], None
 
   return jax.lax.scan(step_back, noisy, jnp.arange(first, last - 1, -1))[0]
 

@@ -11,11 +11,11 @@ import numpy as np
 import scipy.special
 
 from xnav import geometry
-from xnav.navigation import guidance
-from xnav.navigation.observation import Observation
+from xnav.navigation import guidance, senses
 from xnav.navigation.planner import Plan, Planner
 from xnav.navigation.suite import Trial, whole_scene_gaps
-from xnav.navigation.task import TIME_LIMIT, Episode, Task, Trace
+from xnav.navigation.task import GOAL_RADIUS, TIME_LIMIT, Episode, Task, Trace
+from xnav.nets.linear import halved
 from xnav.robots.bodies import CONTROL_DT, Body, Robot
 from xnav.settings import setting
 from xnav.types import InputError, Metrics, Tree
@@ -31,6 +31,10 @@ class EvaluationConfig:
   max_length: float = setting(20.0, "Longest route of a sampled episode.", low=1, high=60)
   candidates: int = setting(8, "Paths that the critic chooses among.", low=1, high=1024)
   guidance: bool = setting(True, "Pull samples towards the last plan, and choose any when stuck.")
+  goal: str = setting(
+    "point", "How the policy is told the goal.", choices=("point", "image", "pixel", "none")
+  )
+  in_view: bool = setting(False, "Sample goals in plain view; always so for image and pixel goals.")
   source: str = setting(
     "denoiser",
     "Where candidates come from; the others are baselines.",
@@ -51,7 +55,7 @@ class Moment(NamedTuple):
 
   pose: jax.Array
   depth: jax.Array
-  observation: Observation
+  ranges: jax.Array  # [BEARINGS] to the nearest remembered points.
   plan: Plan
 
 
@@ -74,6 +78,11 @@ class Result:
   def contacts(self) -> int:
     """Separate spells of touching."""
     return int(np.sum(np.diff(self.touching.astype(int), prepend=0) == 1))
+
+  @property
+  def reached(self) -> bool:
+    """Whether it ever came near enough to the goal, stopping or not."""
+    return bool(np.hypot(*(self.poses[:, :2] - self.trial.goal).T).min() < GOAL_RADIUS)
 
   @property
   def path_length(self) -> float:
@@ -100,7 +109,7 @@ def drive_trials(
   """Results in the trials' order. The first `record` of them keep their `Moment`s."""
   scenes = {scene: number for number, scene in enumerate(dict.fromkeys(t.scene for t in trials))}
   atlas = build_atlas(list(scenes), robot.body.camera.reach, robot.body.touch_range)
-  weights, body = jax.device_put((weights, jax.tree.map(np.float32, robot.body)))
+  weights, body = jax.device_put((halved(weights), jax.tree.map(np.float32, robot.body)))
   setups = (
     np.array([scenes[trial.scene] for trial in trials], np.int32),
     np.array([trial.start for trial in trials], np.float32),
@@ -111,7 +120,7 @@ def drive_trials(
   traces: list[list[Trace]] = [[] for _ in trials]
   moments: list[list[Moment]] = [[] for _ in trials]
   results: dict[int, Result] = {}
-  episodes = _begin(task, body, *(column[:slots] for column in setups))
+  episodes = _begin(planner, task, weights, body, *(column[:slots] for column in setups))
   think = functools.partial(_think, planner, task, config, weights, atlas, body, seed)
   while len(results) < len(trials):
     setup = tuple(column[playing] for column in setups)
@@ -157,6 +166,9 @@ def summarise(results: Sequence[Result]) -> Metrics:
   half = _Z95 * spl.std(ddof=1) / math.sqrt(count) if count > 1 else 1.0
   return metrics | {
     **_interval("spl", spl.mean(), spl.mean(), half),
+    "reached": float(np.mean([result.reached for result in results])),
+    "contact_rate": float(np.mean([result.contacts > 0 for result in results])),
+    "path_length": float(np.mean([result.path_length for result in results])),
     "max_penetration": max(result.penetration for result in results),
     "diverged_episodes": sum(result.diverged for result in results),
   }
@@ -167,9 +179,12 @@ def _interval(name: str, value: float, middle: float, half: float) -> Metrics:
   return {name: float(value), f"{name}_low": low, f"{name}_high": high}
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _begin(task: Task, body: Body, *setup: jax.Array) -> Episode:
-  return jax.vmap(functools.partial(task.begin, jax.random.key(0), body))(*setup)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _begin(planner: Planner, task: Task, weights: Tree, body: Body, *setup: jax.Array) -> Episode:
+  def begin(*setup: jax.Array) -> Episode:
+    return senses.equip(planner, weights, task.begin(jax.random.key(0), body, *setup))
+
+  return jax.vmap(begin)(*setup)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -188,11 +203,22 @@ def _think(
   def think(number: jax.Array, plans: jax.Array, setup: Tree, episode: Episode) -> Tree:
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), plans)
     begin_key, sense_key, plan_key = jax.random.split(key, 3)
-    episode = geometry.select(plans == 0, task.begin(begin_key, body, *setup), episode)
-    episode, observation, depth = task.sense(atlas, sense_key, episode)
+    fresh = senses.equip(planner, weights, task.begin(begin_key, body, *setup))
+    episode, observation, depth = senses.perceive(
+      planner,
+      task,
+      weights,
+      atlas,
+      sense_key,
+      geometry.select(plans == 0, fresh, episode),
+      config.goal,
+    )
     guide = guidance.guide(episode.mind, episode.odometry) if config.guidance else None
-    plan = planner.plan(weights, plan_key, observation, config.candidates, config.source, guide)
-    return episode, plan.path, Moment(episode.pose, depth, observation, plan)
+    plan = planner.plan(
+      weights, plan_key, observation, config.candidates, config.source, guide, config.goal
+    )
+    ranges = task.pilot.observe(body, episode.mind, episode.odometry, observation.goal).ranges
+    return episode, plan.path, Moment(episode.pose, depth, ranges.min(0), plan)
 
   return jax.vmap(think)(*slots)
 

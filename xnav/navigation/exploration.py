@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from flax import struct
 
 from xnav import geometry
-from xnav.navigation import paths, rewards
+from xnav.navigation import paths, rewards, senses
 from xnav.navigation.courses import Courses
+from xnav.navigation.networks import Input
 from xnav.navigation.observation import Observation
 from xnav.navigation.perturbation import PerturbationConfig, perturb
 from xnav.navigation.planner import Planner
@@ -32,16 +33,17 @@ class ExplorationConfig:
 class Group(struct.PyTreeNode):
   """One state's candidates, the unperturbed ones first."""
 
-  observation: Observation
+  observation: Input
   actions: jax.Array  # [C, 24, 3] float16.
   values: jax.Array  # [C]
 
   def mirrored(self) -> "Group":
+    assert isinstance(self.observation, Observation)
     return Group(self.observation.mirrored(), paths.mirror(self.actions), self.values)
 
 
 class Transition(struct.PyTreeNode):
-  observation: Observation
+  observation: Input
   action: jax.Array  # [24, 3] as driven.
   greedy_action: jax.Array  # What the policy itself would have driven.
   reward: jax.Array
@@ -49,6 +51,7 @@ class Transition(struct.PyTreeNode):
   valid: jax.Array  # False if the next step does not continue this one, though nothing ended it.
 
   def mirrored(self) -> "Transition":
+    assert isinstance(self.observation, Observation)
     return self.replace(
       observation=self.observation.mirrored(),
       action=paths.mirror(self.action),
@@ -68,12 +71,15 @@ class Exploration:
   config: ExplorationConfig
   planner: Planner
 
-  def begin(self, task: Task, courses: Courses, key: jax.Array, number: jax.Array) -> Explorer:
+  def begin(
+    self, weights: Tree, task: Task, courses: Courses, key: jax.Array, number: jax.Array
+  ) -> Explorer:
     course, episode = courses.draw(task, key)
+    episode = senses.equip(self.planner, weights, episode)
     return Explorer(course, episode, rewards.Ledger.opened(episode.pose[:2]), number)
 
   def propose(
-    self, weights: Tree, key: jax.Array, observation: Observation, counts: tuple[int, int, int]
+    self, weights: Tree, key: jax.Array, observation: Input, counts: tuple[int, int, int]
   ) -> Group:
     """Scored candidates. `counts` are the goal samples, no-goal samples and perturbed paths."""
     goal_key, no_goal_key, perturb_key = jax.random.split(key, 3)
@@ -101,7 +107,9 @@ class Exploration:
     """One plan. Until the critic is `warm`, its values choose nothing."""
     config = self.config
     sense_key, propose_key, choice_key, reset_key = jax.random.split(key, 4)
-    episode, observation, _ = task.sense(courses.atlas, sense_key, explorer.episode)
+    episode, observation, _ = senses.perceive(
+      self.planner, task, weights, courses.atlas, sense_key, explorer.episode
+    )
     counts = config.samples, config.no_goal_samples, config.perturbed
     group = self.propose(weights, propose_key, observation, counts)
     is_greedy = explorer.number % config.greedy_every == 0
@@ -131,7 +139,7 @@ class Exploration:
       ~(failed | outcome.truncated),
     )
     over = outcome.terminated | outcome.truncated | failed
-    fresh = self.begin(task, courses, reset_key, explorer.number + 1)
+    fresh = self.begin(weights, task, courses, reset_key, explorer.number + 1)
     explorer = geometry.select(over, fresh, explorer.replace(episode=episode, ledger=ledger))
     counted = over & is_greedy
     tally = {

@@ -12,7 +12,7 @@ from xnav.robots.bodies import GROUND_CLEARANCE, ROBOTS, Body, Part, Robot, real
 from xnav.types import Tree
 
 ANY = "any"  # The name for random bodies, among them the built-in ones.
-_BUILT_IN_SHARE = 0.5
+_BUILT_IN_SHARE = 0.6
 _OWN_CAMERA_SHARE = 0.7
 
 

@@ -19,6 +19,7 @@ from xnav.robots.bodies import CONTROL_DT, Body
 from xnav.settings import setting
 from xnav.world.camera import Camera
 
+Seconds = jax.Array | float
 _OPEN_HORIZON, _CLOSED_HORIZON = 30, 8  # Control steps that the tracker looks ahead.
 _ACCELERATION = 3.0  # m/s^2. A command speeds the robot up no faster.
 _RECENT_FRAMES = 4
@@ -28,7 +29,8 @@ _STUCK_RADIUS, _STUCK_TURN, _STUCK_SECONDS = 0.25, 1.0, 4.0
 
 @dataclasses.dataclass(frozen=True)
 class DrivingConfig:
-  plan_seconds: float = setting(1.0, "How long each plan is followed.", low=0.1, high=3.0)
+  plan_seconds: float = setting(2.0, "How long a plan is followed in training.", low=0.1, high=3.0)
+  replan_seconds: float = setting(0.5, "The same in tests and on a robot.", low=0.1, high=3.0)
   frame_seconds: float = setting(1.0, "Longest time between depth frames.", low=0.1)
   image_width: int = setting(64, "Columns of the depth image that is used.", low=8, high=640)
   timing: str = setting(
@@ -43,6 +45,7 @@ class DrivingConfig:
     "Points kept by odometry, or only the last four frames.",
     choices=("points", "frames"),
   )
+  seen_to_floor: bool = setting(True, "The encoder counts space as seen only where the floor was.")
   safety: bool = setting(True, "Slow and stop for what was seen, for unknown space and when blind.")
 
   @property
@@ -103,19 +106,25 @@ class Pilot:
     motion = jnp.concatenate([mind.wanted, driven]) / jnp.maximum(mind.seconds, CONTROL_DT)
     if self.config.memory == "frames":
       pose, motion = mind.memory.poses[mind.memory.head - 1] % 1e3, 0 * motion
-    return observe(mind.memory, body.form, pose, goal, motion)
+    memory = mind.memory
+    if not self.config.seen_to_floor:
+      memory = memory.replace(lenses=memory.lenses.at[:, 4].set(0.0))
+    return observe(memory, body.form, pose, goal, motion)
 
   def adopt(self, mind: Mind, path: jax.Array, pose: jax.Array) -> Mind:
     """Starts on a path given in the frame of `pose`."""
     return mind.replace(path=path, origin=pose, wanted=jnp.zeros(2), seconds=jnp.float32(0))
 
-  def steer(self, body: Body, mind: Mind, pose: jax.Array) -> jax.Array:
-    """The tracker's (v, w) for the rest of the path."""
+  def steer(
+    self, body: Body, mind: Mind, pose: jax.Array, period: Seconds = CONTROL_DT
+  ) -> jax.Array:
+    """The tracker's (v, w) for the rest of the path, to be held for `period`."""
     # Under a first-order lag, the pose that the robot would coast to follows commands exactly.
     coasting = mind.velocity * jnp.array([body.speed_lag, body.turn_lag])
     settled = jnp.stack(ilqr.advance(geometry.between(mind.origin, pose), coasting, 1.0))
     ahead = paths.remainder(mind.path, settled, 0.12 + 0.12 * abs(mind.velocity[0]))
-    command = self._track(body, ahead, _CLOSED_HORIZON)[0]
+    shares = jnp.clip(period / CONTROL_DT - jnp.arange(_CLOSED_HORIZON), 0, 1)[:, None]
+    command = jnp.sum(shares * self._track(body, ahead, _CLOSED_HORIZON), 0) / shares.sum()
     most = jnp.maximum(mind.velocity[0] * jnp.sign(command[0]), 0)
     most += _ACCELERATION * (CONTROL_DT + body.speed_lag / 2)
     return command.at[0].set(jnp.clip(command[0], -most, most))
@@ -138,12 +147,18 @@ class Pilot:
     return ilqr.solve(tracker, jnp.zeros(3), poses).controls
 
   def guard(
-    self, body: Body, mind: Mind, points: jax.Array, pose: jax.Array, wanted: jax.Array
+    self,
+    body: Body,
+    mind: Mind,
+    points: jax.Array,
+    pose: jax.Array,
+    wanted: jax.Array,
+    period: Seconds = CONTROL_DT,
   ) -> safety.Verdict:
     """The command that is safe to send. `points` are from `safety.nearby`."""
     if not self.config.safety:
       return safety.Verdict(wanted, jnp.array(False))
-    verdict = safety.restrain(body, mind.memory, points, mind.start, pose, wanted)
+    verdict = safety.restrain(body, mind.memory, points, mind.start, pose, wanted, period)
     return verdict._replace(command=jnp.where(mind.blind, 0.0, verdict.command))
 
   def wait(
@@ -153,7 +168,7 @@ class Pilot:
     pose: jax.Array,
     wanted: jax.Array,
     sent: jax.Array,
-    seconds: jax.Array | float,
+    seconds: Seconds,
   ) -> Mind:
     """Lets time pass, from `pose`, under the command that was `sent`."""
     mean, velocity = reduced.respond(body, mind.velocity, sent, seconds)

@@ -2,6 +2,7 @@
 
 Weights are a dict. `base` is the pre-trained actor. A post-trained policy adds `tuned`, which
 takes over the low-noise steps, `critic`, and the `embodiment` that those two share.
+A `vit` policy also has `eyes`, which serve them all.
 """
 
 import dataclasses
@@ -11,12 +12,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from xnav import geometry
 from xnav.navigation import diffusion, guidance, memory, paths
 from xnav.navigation.denoiser import Context, NetworkConfig
 from xnav.navigation.embodiment import Conditioning, Embodiment
-from xnav.navigation.networks import TWINS, Actor, Critic
-from xnav.navigation.observation import Observation, observe
+from xnav.navigation.eyes import Eyes, Tokens
+from xnav.navigation.networks import Actor, Critic, Input
+from xnav.navigation.observation import observe
 from xnav.navigation.pilot import DrivingConfig
+from xnav.navigation.vision import Vision
 from xnav.robots.bodies import DINGO
 from xnav.settings import setting
 from xnav.types import InputError, Tree
@@ -36,6 +40,15 @@ class PolicyConfig:
       raise InputError(f"waypoints_per_token must divide 24, not be {network.waypoints_per_token}")
     if self.driving.safety and self.driving.memory == "frames":
       raise InputError("the safety stop needs remembered points, so memory must be `points`")
+    tower = network.eyes.tower
+    if network.encoder == "vit" and network.probes:
+      raise InputError("probes read remembered points, which the vit encoder does not have")
+    if (
+      tower.size % tower.patch
+      or tower.width % tower.heads
+      or tower.width % network.eyes.fusion_heads
+    ):
+      raise InputError("a tower's patch must divide its size, and all heads its width")
     if network.width % (2 * network.heads):
       raise InputError(
         f"width {network.width} must be a multiple of twice the {network.heads} heads"
@@ -69,9 +82,19 @@ class Planner:
     network = self.config.network
     return Embodiment(network.width, network.embodiment, network.body_code)
 
+  @property
+  def vision(self) -> Vision | None:
+    network = self.config.network
+    eyes = Eyes(network.eyes, network.width, network.scene_tokens)
+    return Vision(eyes) if network.encoder == "vit" else None
+
   def init(self, key: jax.Array) -> Tree:
     """Random weights of a policy that is yet to be pre-trained."""
-    return {"base": self.actor.init(key, *self._example())["params"]}
+    weights = {"base": self.actor.init(key, *self._example())["params"]}
+    if (vision := self.vision) is not None:
+      seen = vision.blank_glimpse(DINGO.body.form)
+      weights["eyes"] = vision.eyes.init(jax.random.fold_in(key, 1), seen)["params"]
+    return weights
 
   def branch(self, key: jax.Array, weights: Tree) -> Tree:
     """Adds the tuned actor and the critic, both copied from the base, unless they are there."""
@@ -79,11 +102,13 @@ class Planner:
     critic_key, body_key = jax.random.split(key)
     conditioning, embodiment = self.embodiment.init_with_output(body_key, observation.form)
     critic = self.critic.init(critic_key, observation, conditioning, actions)["params"]
-    twins = {twin: {**critic[twin], "trunk": base["denoiser"]["trunk"]} for twin in TWINS}
-    critic = {"encoder": base["encoder"], **twins}
+    critic = {
+      name: base[name] if name == "encoder" else {**part, "trunk": base["denoiser"]["trunk"]}
+      for name, part in critic.items()
+    }
     return {"tuned": base, "critic": critic, "embodiment": embodiment.get("params", {}), **weights}
 
-  def conditioning(self, weights: Tree, observation: Observation) -> Conditioning:
+  def conditioning(self, weights: Tree, observation: Input) -> Conditioning:
     return self.embodiment.apply({"params": weights.get("embodiment", {})}, observation.form)  # type: ignore[return-value]
 
   def actions(self, candidates: jax.Array) -> jax.Array:
@@ -91,11 +116,11 @@ class Planner:
     return jax.vmap(paths.to_action, (0, None))(candidates, self.config.network.heading_scale)
 
   def contexts(
-    self, actor: Tree, observation: Observation, conditioning: Conditioning = Conditioning()
+    self, actor: Tree, observation: Input, conditioning: Conditioning = Conditioning()
   ) -> tuple[Context, Context]:
     return self.actor.apply({"params": actor}, observation, conditioning, method="contexts")  # type: ignore[return-value]
 
-  def tuned_network(self, weights: Tree, observation: Observation) -> diffusion.Network:
+  def tuned_network(self, weights: Tree, observation: Input) -> diffusion.Network:
     conditioning, actor = self.conditioning(weights, observation), weights["tuned"]
     return self.network(actor, self.contexts(actor, observation, conditioning)[0])
 
@@ -103,44 +128,47 @@ class Planner:
     return functools.partial(self.actor.apply, {"params": actor}, context, method="denoise")  # type: ignore[return-value]
 
   def safety(
-    self, actor: Tree, context: Context, observation: Observation, actions: jax.Array
+    self, actor: Tree, context: Context, observation: Input, actions: jax.Array
   ) -> jax.Array:
     return self.actor.apply({"params": actor}, context, observation, actions, method="safety")  # type: ignore[return-value]
 
-  def twin_values(self, weights: Tree, observation: Observation, actions: jax.Array) -> jax.Array:
+  def twin_values(self, weights: Tree, observation: Input, actions: jax.Array) -> jax.Array:
     conditioning = self.conditioning(weights, observation)
     return self.critic.apply({"params": weights["critic"]}, observation, conditioning, actions)  # type: ignore[return-value]
 
   def sample(
+    self, weights: Tree, key: jax.Array, observation: Input, count: int, goal: bool = True
+  ) -> jax.Array:
+    return self.sample_from(weights, draw_noise(key, count), observation, goal)
+
+  def sample_from(
     self,
     weights: Tree,
-    key: jax.Array,
-    observation: Observation,
-    count: int,
+    noise: jax.Array,
+    observation: Input,
     goal: bool = True,
     guide: guidance.Guide | None = None,
   ) -> jax.Array:
-    """Smoothed paths `[count, 24, 2]` from the goal branch, or from the frozen no-goal branch."""
-    start_key, step_key = jax.random.split(key)
-    x = jax.random.normal(start_key, (count, paths.WAYPOINTS, 3), jnp.float32)
+    """Smoothed paths `[C, 24, 2]` from the goal branch, or from the frozen no-goal branch."""
     base = self.network(weights["base"], self.contexts(weights["base"], observation)[not goal])
     tuned = self.tuned_network(weights, observation) if goal and "tuned" in weights else base
-    split, predicts = self.config.tuned_steps * goal, self.config.network.predicts
+    x, predicts = noise[diffusion.STEPS], self.config.network.predicts
+    split = self.config.tuned_steps if guide or tuned is not base else 0
 
     def pull(clean: jax.Array) -> jax.Array:
       assert guide is not None
-      return guidance.strengths(count)[:, None, None] * guide.weights * (guide.target - clean)
+      return guidance.strengths(len(x))[:, None, None] * guide.weights * (guide.target - clean)
 
     if split < diffusion.STEPS:
-      x = diffusion.denoise(base, predicts, step_key, x, diffusion.STEPS - 1, split)
+      x = diffusion.denoise(base, predicts, noise, x, diffusion.STEPS - 1, split)
     if split:
-      x = diffusion.denoise(tuned, predicts, step_key, x, split - 1, 0, guide and pull)
+      x = diffusion.denoise(tuned, predicts, noise, x, split - 1, 0, guide and pull)
     sampled = jax.vmap(paths.from_action)(x)
     if goal and self.config.driving.reverse_cut:
       sampled = jax.vmap(paths.reverse_cut)(sampled)
     return jax.vmap(paths.smooth)(sampled)
 
-  def score(self, weights: Tree, observation: Observation, candidates: jax.Array) -> jax.Array:
+  def score(self, weights: Tree, observation: Input, candidates: jax.Array) -> jax.Array:
     """Values `[C]` of paths: the lesser Q once post-trained, and until then the safety score."""
     actions = self.actions(candidates)
     if "critic" in weights:
@@ -152,24 +180,48 @@ class Planner:
     self,
     weights: Tree,
     key: jax.Array,
-    observation: Observation,
+    observation: Input,
     count: int,
     source: str = "denoiser",
     guide: guidance.Guide | None = None,
+    goal: str = "point",
   ) -> Plan:
-    """`source` is `denoiser`, or one of two baselines: `random` smooth paths, or `straight`."""
+    """`source` is `denoiser`, or one of two baselines: `random` smooth paths, or `straight`.
+
+    Post-training knows only point goals, so any other `goal` is planned by the base alone.
+    """
     sample_key, choice_key = jax.random.split(key)
+    weights = weights if goal == "point" else {"base": weights["base"]}
     if source == "denoiser":
-      candidates = self.sample(weights, sample_key, observation, count, guide=guide)
+      noise = draw_noise(sample_key, count)
+      candidates = self.sample_from(weights, noise, observation, goal != "none", guide)
     elif source == "random":
       candidates = jax.vmap(paths.random_path)(jax.random.split(sample_key, count))
     else:
       candidates = paths.straight_path(observation.goal)[None]
     values = self.score(weights, observation, candidates)
+    if goal == "none":  # Standing still is always the safest, so NavDP charges for it.
+      values -= 10.0 * (geometry.safe_norm(candidates[:, -1]) < 1.0)
     anyone = jax.random.randint(choice_key, (), 0, len(values))
     stuck = False if guide is None else guide.stuck
     return Plan(candidates, values, jnp.where(stuck, anyone, jnp.argmax(values)))
 
-  def _example(self) -> tuple[Observation, jax.Array]:
-    observation = observe(memory.blank(1), DINGO.body.form, jnp.zeros(3), jnp.ones(2), jnp.zeros(4))
-    return observation, jnp.zeros((1, paths.WAYPOINTS, 3))
+  def require_goal(self, goal: str) -> None:
+    if goal not in ("point", "none") and self.vision is None:
+      raise InputError(f"{goal} goals need a `vit` policy, such as navigation-vit")
+
+  def _example(self) -> tuple[Input, jax.Array]:
+    network, form, actions = (
+      self.config.network,
+      DINGO.body.form,
+      jnp.zeros((1, paths.WAYPOINTS, 3)),
+    )
+    if self.vision is None:
+      return observe(memory.blank(1), form, jnp.zeros(3), jnp.ones(2), jnp.zeros(4)), actions
+    slots, scene = (jnp.zeros((count, network.width)) for count in (3, network.scene_tokens))
+    return Tokens(slots, scene, jnp.ones(2), jax.tree.map(jnp.float32, form)), actions
+
+
+def draw_noise(key: jax.Array, count: int) -> jax.Array:
+  """What each diffusion step adds to `count` samples, then what they start from."""
+  return jax.random.normal(key, (diffusion.STEPS + 1, count, paths.WAYPOINTS, 3), jnp.float32)

@@ -14,6 +14,7 @@ from xnav.navigation import diffusion, fleet, gqrm
 from xnav.navigation.courses import Courses
 from xnav.navigation.exploration import Exploration, Explorer, Group, Transition
 from xnav.navigation.task import Task
+from xnav.nets.linear import halved
 from xnav.rl import learner as learners
 from xnav.rl.learner import Learner
 from xnav.rl.replay import Replay
@@ -25,15 +26,15 @@ _RECENT = 8  # Plans of each robot whose candidates are kept for the actor.
 
 @dataclasses.dataclass(frozen=True)
 class PosttrainingConfig:
-  steps: int = setting(3500, "Plans that each robot makes.")
-  robots: int = setting(256, "Robots that explore side by side.", low=1)
-  replay: int = setting(200, "Plans of each robot that are kept.", low=2)
+  steps: int = setting(3800, "Plans that each robot makes.")
+  robots: int = setting(192, "Robots that explore side by side.", low=1)
+  replay: int = setting(300, "Plans of each robot that are kept.", low=2)
   warmup_steps: int = setting(8, "Plans before the first update.", low=1)
   critic_only_updates: int = setting(150, "Updates before the actor starts to learn.")
   updates: int = setting(8, "Updates after each plan.", low=1)
   actor_every: int = setting(2, "The actor learns on one in so many updates.", low=1)
   batch: int = setting(128, "States in an update.", low=2)
-  discount: float = setting(0.95, "Discount for each plan.", high=1)
+  discount: float = setting(0.92, "Discount for each plan.", high=1)
   target_rate: float = setting(
     0.02, "Share by which the target critic follows in an update.", high=1
   )
@@ -57,7 +58,7 @@ class Learning(struct.PyTreeNode):
 
 
 class PosttrainingState(struct.PyTreeNode):
-  base: Tree
+  frozen: Tree  # The base, and any eyes.
   learning: Learning
   explorers: tuple[Explorer, ...]  # A batch for each squad.
   transitions: Replay
@@ -65,7 +66,7 @@ class PosttrainingState(struct.PyTreeNode):
 
   @property
   def learned(self) -> Tree:
-    return self.base, self.learning
+    return self.frozen, self.learning
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +82,11 @@ class Posttraining:
     weights = self.exploration.planner.branch(critic_key, weights)
     numbers = fleet.numbers(self.config.robots, len(self.tasks))
     (explorers,) = fleet.over_squads(
-      lambda *row: (self.exploration.begin(*row),), robots_key, numbers, self.tasks, courses
+      lambda *row: (self.exploration.begin(weights, *row),),
+      robots_key,
+      numbers,
+      self.tasks,
+      courses,
     )
     actor, critic = (
       {role: weights[role], "embodiment": weights["embodiment"]} for role in ("tuned", "critic")
@@ -95,7 +100,8 @@ class Posttraining:
       updates=jnp.int32(0),
     )
     replays = Replay.empty(transition, self.config.replay), Replay.empty(group, _RECENT)
-    return PosttrainingState(weights["base"], learning, explorers, *replays)
+    frozen = {name: weights[name] for name in ("base", "eyes") if name in weights}
+    return PosttrainingState(frozen, learning, explorers, *replays)
 
   def update(
     self, courses: Sequence[Courses], key: jax.Array, state: PosttrainingState
@@ -105,7 +111,7 @@ class Posttraining:
     explore_key, learn_key = jax.random.split(key)
     warm = state.learning.updates >= config.critic_only_updates // 2
     explorers, transition, group, tally = self._explore(
-      courses, self.weights(state), warm, explore_key, state.explorers
+      courses, halved(self.weights(state)), warm, explore_key, state.explorers
     )
     state = state.replace(
       explorers=explorers,
@@ -114,7 +120,7 @@ class Posttraining:
     )
 
     def learn(index: jax.Array, carry: tuple[Learning, Metrics]) -> tuple[Learning, Metrics]:
-      learning, metrics = self._learn(
+      learning, metrics = self.learn(
         state.replace(learning=carry[0]), jax.random.fold_in(learn_key, index)
       )
       return learning, jax.tree.map(lambda total, x: total + x / config.updates, carry[1], metrics)
@@ -132,7 +138,7 @@ class Posttraining:
 
   def weights(self, state: PosttrainingState) -> Tree:
     learning = state.learning
-    return {"base": state.base, "critic": learning.target["critic"], **learning.actor.weights}
+    return {**state.frozen, "critic": learning.target["critic"], **learning.actor.weights}
 
   def _explore(
     self,
@@ -158,7 +164,7 @@ class Posttraining:
   def _thermostat(self) -> optax.GradientTransformation:
     return optax.adam(self.gqrm.temperature_rate)
 
-  def _learn(self, state: PosttrainingState, key: jax.Array) -> tuple[Learning, Metrics]:
+  def learn(self, state: PosttrainingState, key: jax.Array) -> tuple[Learning, Metrics]:
     """One update: the critic always; the actor and the temperature when their turn has come."""
     config, learning = self.config, state.learning
     critic_key, actor_key = jax.random.split(key)
@@ -200,11 +206,11 @@ class Posttraining:
       twins = jax.vmap(planner.twin_values, (None, 0, 0))
       return twins(critic, step.observation, action[:, None].astype(jnp.float32))[..., 0]
 
-    future = values(state.learning.target, later, next_action).min(1)
+    future = values(halved(state.learning.target), later, next_action).min(1)
     target = now.reward + config.discount * jnp.where(now.terminated, 0.0, future)
 
     def loss(critic: Tree) -> tuple[jax.Array, Metrics]:
-      value = values(self._freeze_encoder(critic, "critic"), now, now.action)
+      value = values(self._for_loss(critic, "critic"), now, now.action)
       error = jnp.mean(now.valid * jnp.sum((value - target[:, None]) ** 2, axis=1))
       return error, {"critic_loss": error, "value": value.mean()}
 
@@ -234,9 +240,7 @@ class Posttraining:
 
     def loss(actor: Tree) -> tuple[jax.Array, Metrics]:
       keys = jax.random.split(fit_key, config.batch)
-      errors = jax.vmap(fit, (None, 0, 0, 0))(
-        self._freeze_encoder(actor, "tuned"), keys, groups, kept
-      )
+      errors = jax.vmap(fit, (None, 0, 0, 0))(self._for_loss(actor, "tuned"), keys, groups, kept)
       error = jnp.mean(weights * errors)
       return error, {"actor_loss": error}
 
@@ -257,15 +261,20 @@ class Posttraining:
     self, state: PosttrainingState, key: jax.Array, batch: Transition, count: int
   ) -> Group:
     """For each state, `count` new samples and as many perturbed ones."""
-    propose = functools.partial(self.exploration.propose, self.weights(state), counts=(count,) * 3)
+    propose = functools.partial(
+      self.exploration.propose, halved(self.weights(state)), counts=(count,) * 3
+    )
     return jax.vmap(propose)(jax.random.split(key, self.config.batch), batch.observation)
 
   def _mirror_some(self, key: jax.Array, batch: Tree) -> Tree:
-    flips = jax.random.bernoulli(key, 0.5 * self.config.mirror, (self.config.batch,))
+    if not self.config.mirror:
+      return batch
+    flips = jax.random.bernoulli(key, 0.5, (self.config.batch,))
     return jax.vmap(lambda flip, one: geometry.select(flip, one.mirrored(), one))(flips, batch)
 
-  def _freeze_encoder(self, weights: Tree, role: str) -> Tree:
-    if self.config.train_encoders:
+  def _for_loss(self, weights: Tree, role: str) -> Tree:
+    weights = halved(weights)
+    if self.config.train_encoders or "encoder" not in weights[role]:
       return weights
     frozen = jax.lax.stop_gradient(weights[role]["encoder"])
     return {**weights, role: {**weights[role], "encoder": frozen}}

@@ -12,6 +12,7 @@ from xnav.navigation.task import TIME_LIMIT, Trace
 from xnav.robots.bodies import CONTROL_DT
 from xnav.settings import setting
 
+_STILL = 0.04  # m/s and rad/s.
 _STUCK_RADIUS = 0.2  # m.
 _STUCK_AFTER = 6.0  # s within that radius.
 _GIVE_UP_AFTER = 12.0  # s of being stuck.
@@ -22,8 +23,8 @@ _REST_AT_GOAL = 4.0  # s for which the published reward pays after arrival.
 class RewardConfig:
   kind: str = setting("geodesic", "Our reward, or the paper's.", choices=("geodesic", "published"))
   time: float = setting(0.4, "Geodesic reward: metres of progress that a second costs.")
-  contact: float = setting(3.0, "Geodesic reward: cost of a plan with any contact.")
-  stop: float = setting(0.5, "Geodesic reward: cost of a second held by the safety stop.")
+  contact: float = setting(2.5, "Geodesic reward: cost of a plan with any contact.")
+  idling: float = setting(0.4, "Geodesic reward: cost of a second stood still, or held for safety.")
   arrival: float = setting(1.5, "Geodesic reward: bonus for stopping at the goal.")
 
 
@@ -67,7 +68,9 @@ def settle(
     terminated = ledger.since_arrival >= _REST_AT_GOAL
   else:
     reward = progress - config.time * CONTROL_DT * len(terms)
-    reward -= config.stop * CONTROL_DT * trace.stopped.sum()
+    # Were only the safety stop charged for, it would pay to freeze in front of a narrow door.
+    idle = trace.stopped | (abs(trace.velocities) < _STILL).all(1)
+    reward -= config.idling * CONTROL_DT * idle.sum() * ~arrived
     reward += config.arrival * arrived - config.contact * trace.touching.any()
     terminated = arrived
   late = (ledger.seconds >= TIME_LIMIT) | (ledger.anchored_for >= _STUCK_AFTER + _GIVE_UP_AFTER)

@@ -97,6 +97,21 @@ class Routes:
     found.sort(key=lambda entry: entry[0], reverse=True)
     return np.array([row for _, row in found[:count]])
 
+  def in_view(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    """As `sample`, but each goal is 2 to 4 m off by a clear line, and in the camera's view."""
+    rows: list[list[float]] = []
+    for _ in range(2000 * count):
+      start, angle = centre(self.random_cell(rng)), rng.uniform(-np.pi, np.pi)
+      goal = start + rng.uniform(2, 4) * np.array([np.cos(angle), np.sin(angle)])
+      line = tuple((np.linspace(start, goal, 80) / CELL).astype(int).T)
+      if ((goal > 0) & (goal < self.scene.size)).all() and self.roomy[line].all():
+        rows.append(
+          [*start, *goal, angle + 0.7 * rng.uniform(-1, 1) * self.robot.body.camera.half_view]
+        )
+      if len(rows) == count:
+        return np.array(rows)
+    raise InputError(f"{self.scene.name} has no clear line of 2 m for {self.robot.name}")
+
   def _propose(
     self, rng: np.random.Generator, goal: np.ndarray, shortest: float, longest: float
   ) -> tuple[tuple[bool, bool, float], np.ndarray]:

@@ -7,13 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from xnav import geometry
+from xnav.control import reference
 from xnav.navigation import memory as memories
+from xnav.navigation import paths
 from xnav.navigation.memory import Memory
 from xnav.navigation.observation import polar_cells
-from xnav.robots.bodies import CONTROL_DT, Body
+from xnav.robots.bodies import Body
 from xnav.world.prisms import Prisms
 
-CREEP = 0.1  # m/s of the body's fastest point, wherever space is not known.
+CREEP = 0.1  # m/s, wherever space is not known.
+_CREEPING_SWING = 0.3  # m/s of the body's fastest point there, as it turns.
 START_ROOM = 0.4  # m beyond the turning circle that is taken to be clear at the start.
 _BRAKING = 2.5  # m/s^2 counted on.
 _PASSING = 0.1  # s. A gap beyond the margin is passed no faster than that gap in this time.
@@ -43,6 +46,7 @@ def restrain(
   start: jax.Array,
   pose: jax.Array,
   command: jax.Array,
+  period: jax.Array | float,
 ) -> Verdict:
   """Scales a command, keeping its curvature, so that the robot can always stop in time.
 
@@ -53,9 +57,10 @@ def restrain(
     start: the `[2]` place where it began.
     pose: by odometry.
     command: the wanted (v, w).
+    period: seconds until the next one.
   """
   pace = abs(command[0]) + abs(command[1]) * body.turning_radius + 1e-6
-  reaction = 1.5 * CONTROL_DT + body.speed_lag
+  reaction = 1.5 * period + body.speed_lag
   reach = 0.05 + pace * reaction + command[0] ** 2 / (2 * _BRAKING)
   distances = 0.02 * (reach / 0.02) ** np.linspace(0, 1, _SAMPLES, dtype=np.float32)
   length, turn = jnp.outer(command / pace, jnp.append(0.0, distances))
@@ -73,8 +78,18 @@ def restrain(
     return jnp.minimum(jnp.maximum(allowed, braked).min() / pace, 1.0)
 
   known = _is_known(body, memory, start, poses)
-  slowest = jnp.where(known, allowed, jnp.minimum(allowed, CREEP))
+  creep = jnp.minimum(CREEP * pace / (abs(command[0]) + 1e-6), _CREEPING_SWING)
+  slowest = jnp.where(known, allowed, jnp.minimum(allowed, creep))
   return Verdict(command * scale(slowest), scale(allowed) < 0.15)
+
+
+def cut_short(body: Body, points: jax.Array, path: jax.Array) -> jax.Array:
+  """Ends a path short of where the robot could not fit. All is in the body frame."""
+  gaps = geometry.safe_norm(path[:, None] - points).min(1)
+  along = geometry.running_sum(geometry.safe_norm(reference.segments(path)))
+  blocked = jnp.where(gaps < 0.8 * body.half_width, along, jnp.inf).min()
+  kept = jnp.maximum(blocked - body.turning_radius, 0)
+  return jnp.where(kept < along[-1], paths.resampled(path, jnp.minimum(kept, 9) / len(path)), path)
 
 
 def _nose(body: Body) -> Prisms:

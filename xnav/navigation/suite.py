@@ -23,14 +23,15 @@ class Trial:
 
 
 def sample_trials(
-  scenes: Sequence[Scene], robot: Robot, count: int, lengths: tuple[float, float], seed: int
+  scenes: Sequence[Scene], robot: Robot, count: int, lengths: tuple[float, float] | None, seed: int
 ) -> list[Trial]:
-  """`count` hard episodes, shared evenly among the scenes."""
+  """`count` episodes shared evenly among the scenes: hard ones, or with no `lengths` in view."""
   trials = []
   for number, scene in enumerate(scenes):
     routes = Routes(scene, robot)
     share = len(range(number, count, len(scenes)))
-    for row in routes.sample(np.random.default_rng([seed, number]), share, *lengths):
+    rng = np.random.default_rng([seed, number])
+    for row in routes.sample(rng, share, *lengths) if lengths else routes.in_view(rng, share):
       trials.append(
         Trial(scene, row[[0, 1, 4]], row[2:4], routes.shortest_length(row[:2], row[2:4]))
       )

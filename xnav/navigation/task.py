@@ -53,6 +53,7 @@ class Episode(struct.PyTreeNode):
   drift: jax.Array  # [3] signed.
   pending: jax.Array  # [steps of latency, 2] commands on their way, the oldest first.
   views: View  # Those whose frames are not yet in memory; the last is now.
+  album: Any = None  # A `vit` policy's earlier frames.
 
   @property
   def pose(self) -> jax.Array:

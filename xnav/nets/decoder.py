@@ -1,9 +1,11 @@
-"""NavDP's pre-norm transformer decoder, with the memory's keys and values computed once."""
+"""NavDP's transformer decoder, with the memory's keys and values computed once."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from einops import rearrange
+
+from xnav.nets.linear import Linear
 
 Memory = tuple[jax.Array, jax.Array]  # Keys and values of one layer, each [S, width].
 
@@ -28,27 +30,39 @@ class DecoderLayer(nn.Module):
   width: int
   heads: int
   hidden: int
+  post_norm: bool = False  # With ReLU, as PyTorch's layer is by default; else pre-norm with GELU.
 
   def setup(self) -> None:
     self.self_norm, self.cross_norm, self.feed_norm = layer_norm(), layer_norm(), layer_norm()
-    self.self_query, self.self_key = nn.Dense(self.width), nn.Dense(self.width)
-    self.self_value, self.self_out = nn.Dense(self.width), nn.Dense(self.width)
-    self.cross_query, self.cross_key = nn.Dense(self.width), nn.Dense(self.width)
-    self.cross_value, self.cross_out = nn.Dense(self.width), nn.Dense(self.width)
-    self.feed_in, self.feed_out = nn.Dense(self.hidden), nn.Dense(self.width)
+    self.self_query, self.self_key = Linear(self.width), Linear(self.width)
+    self.self_value, self.self_out = Linear(self.width), Linear(self.width)
+    self.cross_query, self.cross_key = Linear(self.width), Linear(self.width)
+    self.cross_value, self.cross_out = Linear(self.width), Linear(self.width)
+    self.feed_in, self.feed_out = Linear(self.hidden), Linear(self.width)
 
   def remember(self, tokens: jax.Array) -> Memory:
     return self.cross_key(tokens), self.cross_value(tokens)
 
   def __call__(self, x: jax.Array, memory: Memory, causal: bool) -> jax.Array:
     """Updates `[C, T, width]`: C sequences of T tokens that all read one memory."""
-    normed = self.self_norm(x)
-    mixed = self.self_value(normed)
-    if x.shape[1] > 1:  # A lone token can only attend to itself.
-      mixed = jax.vmap(lambda *qkv: attend(qkv[0], qkv[1], qkv[2], self.heads, causal))(
-        self.self_query(normed), self.self_key(normed), mixed
-      )
-    x += self.self_out(mixed)
-    query = self.cross_query(self.cross_norm(x)).reshape(-1, self.width)
-    x += self.cross_out(attend(query, *memory, self.heads).reshape(x.shape))
-    return x + self.feed_out(nn.gelu(self.feed_in(self.feed_norm(x)), approximate=False))
+
+    def among_themselves(x: jax.Array) -> jax.Array:
+      mixed = self.self_value(x)
+      if x.shape[1] > 1:  # A lone token can only attend to itself.
+        mixed = jax.vmap(lambda *qkv: attend(qkv[0], qkv[1], qkv[2], self.heads, causal))(
+          self.self_query(x), self.self_key(x), mixed
+        )
+      return self.self_out(mixed)
+
+    def to_memory(x: jax.Array) -> jax.Array:
+      query = self.cross_query(x).reshape(-1, self.width)
+      return self.cross_out(attend(query, *memory, self.heads).reshape(x.shape))
+
+    def feed(x: jax.Array) -> jax.Array:
+      x = self.feed_in(x)
+      return self.feed_out(nn.relu(x) if self.post_norm else nn.gelu(x, approximate=False))
+
+    norms = self.self_norm, self.cross_norm, self.feed_norm
+    for norm, branch in zip(norms, (among_themselves, to_memory, feed), strict=True):
+      x = norm(x + branch(x)) if self.post_norm else x + branch(norm(x))
+    return x

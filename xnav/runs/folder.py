@@ -42,6 +42,13 @@ def claim(out: Path, identity: dict[str, Any] | None = None) -> Iterator[None]:
     yield
 
 
+def refuse_policy(out: Path) -> None:
+  if (out / "weights.safetensors").exists():
+    raise InputError(
+      f"{out} holds a policy, whose manifest would be replaced; choose another --out"
+    )
+
+
 def begun_earlier(out: Path) -> dict[str, Any]:
   """The settings of a run that was begun in an earlier format, whose presets were others."""
   stored = files.read_versioned(out / _RUN, FORMAT_VERSION) if (out / _RUN).exists() else None

@@ -27,6 +27,7 @@ _PALETTE = np.array(  # By `Material`.
   ],
   np.float32,
 )
+_WAVES = np.float32([[1.3, -0.7, 0.4], [0.5, 1.1, -1.5]])  # rad/m along x and y, for each channel.
 _BACKGROUND = 0.1
 Rays = tuple[Any, Any, Any]  # x, y and z of each direction, at unit depth.
 
@@ -69,6 +70,13 @@ class Camera(struct.PyTreeNode):
     roll, pitch, yaw = geometry.angles((tilt[..., None] * self.mount).sum(1))
     position = (tilt * xp.array(self.position)).sum(1) + lean[2:]
     return self.replace(position=tuple(position), roll=roll, pitch=pitch, yaw=yaw)
+
+  @property
+  def is_plausible(self) -> bool:
+    """Whether the intrinsics can be those of an image of this size."""
+    off_centre = max(abs(self.cx / self.width - 0.5), abs(self.cy / self.height - 0.5))
+    sees = 0.13 < self.fx / self.width < 2.9 and 0.5 * self.fx < self.fy < 2 * self.fx
+    return bool(sees and off_centre < 0.2)
 
   @property
   def mount(self) -> Any:
@@ -140,7 +148,16 @@ def render(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> tuple[jax.A
   rays = camera.rays / jnp.linalg.norm(camera.rays, axis=-1, keepdims=True)
   facing = jnp.where(on_cap, rays[..., 2], normal_x * rays[..., 0] + normal_y * rays[..., 1])
   material = jnp.where(on_floor, int(Material.FLOOR), obstacles.material[struck])
-  colour = jnp.asarray(_PALETTE)[material] * (0.45 + 0.55 * jnp.minimum(abs(facing), 1))[..., None]
+  # Waves of colour over the world give places a look of their own.
+  east, north = jnp.moveaxis(
+    geometry.from_frame(pose, jnp.stack([x, y], -1) + jnp.array(camera.position[:2])), -1, 0
+  )
+  waves = jnp.sin(east[..., None] * _WAVES[0] + north[..., None] * _WAVES[1] + material[..., None])
+  colour = (
+    jnp.asarray(_PALETTE)[material]
+    * (0.85 + 0.15 * waves)
+    * (0.45 + 0.55 * jnp.minimum(abs(facing), 1))[..., None]
+  )
   return jnp.where(depth[..., None] > 0, colour, _BACKGROUND), depth
 
 

@@ -60,6 +60,7 @@ class Driver:
   def open(cls, policy: str | Path, options: Options) -> "Driver":
     robot, loaded = open_robot(options.robot), policies.load(policy)
     loaded.require(robot.name)
+    loaded.planner.require_goal(options.goal)
     body = robot.body
     camera = body.camera.replace(holes=options.holes)
     if options.field_of_view:
@@ -75,7 +76,7 @@ class Driver:
   def task(self) -> Task:
     options, driving = self.options, self.policy.planner.config.driving
     changes = {
-      "plan_seconds": options.plan_seconds or driving.plan_seconds,
+      "plan_seconds": options.plan_seconds or driving.replan_seconds,
       "safety": options.safety and driving.safety,
     }
     faults = configs.adopt(Faults(), configs.flatten(options))
@@ -136,7 +137,8 @@ def make_trials(
   for index, source in enumerate(sources or FURNISHED):
     if isinstance(episodes, int):
       scenes = open_scenes(source, "test", seed, math.ceil(episodes / _EPISODES_PER_LAYOUT))
-      trials = suite.sample_trials(scenes, robot, episodes, config.lengths, seed)
+      lengths = None if config.in_view or config.goal in ("image", "pixel") else config.lengths
+      trials = suite.sample_trials(scenes, robot, episodes, lengths, seed)
     else:
       assert rows is not None
       routes = Routes(open_scenes(source, "test", seed, 1)[0], robot)

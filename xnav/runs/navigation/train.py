@@ -13,6 +13,7 @@ import numpy as np
 from xnav import settings as configs
 from xnav.formats.bodies import open_robot
 from xnav.formats.scenes import open_scenes
+from xnav.formats.state_dicts import load_vit
 from xnav.navigation import policy as policies
 from xnav.navigation.config import FINE_TUNING, PRESETS, Config
 from xnav.navigation.courses import Courses, build_courses
@@ -51,7 +52,7 @@ def train(
   tasks = tuple(
     Task(config.policy.driving, mover(next(iter(squad), None), config.physics)) for squad in members
   )
-  sources = list(scenes or (FURNISHED if robots else (*GENERATORS, "thicket")))
+  sources = list(scenes or (FURNISHED if robots else GENERATORS))
   test = _test_options(config)
   with progress("making scenes"):
     places = [open_scenes(source, "train", config.seed, config.layouts) for source in sources]
@@ -80,7 +81,7 @@ def train(
 
   with folder.claim(out, identity):
     init_key, pre_key, post_key = jax.random.split(jax.random.key(config.seed), 3)
-    weights = initial.weights if initial else jax.jit(planner.init)(init_key)
+    weights = initial.weights if initial else _fresh_weights(planner, config, init_key)
     pre = runner.run(
       "pre-training", Pretraining(config.pretraining, planner, tasks), courses, pre_key, weights
     )
@@ -114,6 +115,13 @@ def train(
     results.add_comparison(report, before, after, driver.robot)
     results.write_results(out, driver.robot, after, metrics, report)
   return metrics
+
+
+def _fresh_weights(planner: Planner, config: Config, key: jax.Array) -> Tree:
+  weights = jax.jit(planner.init)(key)
+  if name := config.pretraining.rgb_weights:
+    weights["eyes"]["rgb_tower"] = load_vit(name, config.policy.network.eyes.tower)
+  return weights
 
 
 def _robots(config: Config) -> list[Robot]:

@@ -1,0 +1,1 @@
+"""Driving real robots: the Python object, the HTTP server and export."""
