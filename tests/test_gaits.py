@@ -45,7 +45,7 @@ def test_shipped_velstand(tmp_path):
     and metrics["yaw_drift"] <= 0.05
   )
   assert (
-    metrics["speed_at_0.10"] >= 0.07
+    metrics["slowest_at_0.10"] >= 0.07
     and metrics["slowest_at_0.15"] >= 0.105
     and metrics["speed_at_0.30"] >= 0.2
   )
@@ -186,3 +186,13 @@ def test_brax_can_wrap_and_step_the_tasks(name, size):
     dones == [0, 0, 1, 0] and state.obs["state"].shape == (2, size) and (state.reward > 0).all()
   )
   assert len([name for name in state.metrics if re.match("reward_", name)]) > 10
+
+
+@pytest.mark.slow
+def test_velstand_runs_its_three_stages_from_nothing(tmp_path):
+  sizes = {"steps": 2, "robots": 8, "horizon": 4, "minibatches": 1}
+  settings = {f"{stage}.{k}": n for stage in ("ppo", "getup", "velstand") for k, n in sizes.items()}
+  settings |= {"ppo.width": 16, "getup.width": 16, "cloning.check_trials": 1, "episodes": 1}
+  metrics = xnav.train("velstand", tmp_path, settings=settings)
+  assert (metrics["iterations"], metrics["finished"], metrics["getup_trials"]) == (6, True, 360)
+  assert metrics["getup_failures"] > 100  # The test can be failed.

@@ -1,7 +1,10 @@
 """The run loop, on a stage that compiles at once."""
 
 import dataclasses
+import json
 import random
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,8 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from xnav import InputError
+from xnav.cli.main import main
+from xnav.navigation import policy
 from xnav.runs import folder, loop
 from xnav.runs.html import Report
 
@@ -104,3 +110,32 @@ def test_users_text_stays_text_in_a_report(tmp_path):
   report.picture(b"GIF89a", text)
   report.write(tmp_path / "report.html")
   assert "<script>" not in (tmp_path / "report.html").read_text()
+
+
+def format_1_run(tmp_path):
+  """A tiny run that the first release paused half-way through post-training, and its command."""
+  shutil.unpack_archive(Path(__file__).parent / "format_1_run.tar.xz", tmp_path, filter="data")
+  command = json.loads((tmp_path / "run/policy/manifest.json").read_text())["command"]
+  return tmp_path / "run", shlex.split(command)[1:]
+
+
+def test_a_policy_of_format_1_opens_whole(tmp_path):
+  run, _ = format_1_run(tmp_path)
+  stored, loaded = safetensors.numpy.load_file(run / "policy/weights.safetensors"), policy.load(run)
+  assert sum(x.size for x in jax.tree.leaves(loaded.weights)) == sum(
+    x.size for x in stored.values()
+  )
+  assert loaded.robots == "dingo" and loaded.planner.config.network.embodiment == "none"
+
+
+@pytest.mark.slow
+def test_a_run_of_format_1_goes_on_from_its_weights(tmp_path):
+  run, command = format_1_run(tmp_path)
+  before = policy.load(run).weights
+  assert main([*command, f"--out={run}", "--seed=1"]) == 2
+  assert main([*command, f"--out={run}"]) == 0
+  after, metrics = policy.load(run).weights, json.loads((run / "metrics.json").read_text())
+  assert metrics["finished"] and metrics["transitions"] == 40
+  assert jax.tree.all(jax.tree.map(np.array_equal, before["base"], after["base"]))
+  old, new = (x["critic"]["twins_0"]["Dense_0"]["kernel"] for x in (before, after))
+  assert 0 < abs(new - old).max() < 0.01

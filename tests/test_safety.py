@@ -42,7 +42,9 @@ def _drive(faults, body, scene, ends):
 
 
 def drive(body, scene, ends=AHEAD, faults=Faults()):
-  return jax.device_get(_drive(faults, jax.tree.map(np.float32, body), list(SCENES).index(scene), ends))
+  return jax.device_get(
+    _drive(faults, jax.tree.map(np.float32, body), list(SCENES).index(scene), ends)
+  )
 
 
 @pytest.mark.parametrize("robot", [DINGO, JACKAL], ids=lambda robot: robot.name)

@@ -28,7 +28,7 @@ from xnav.world import camera as cameras
 from xnav.world.scene import make_obstacles
 
 CAMERA = DINGO.body.camera.resized(*GRID)
-WALL = make_obstacles(2.5, 0.3, half_x=0.1, half_y=1.0)
+WALL = jax.device_put(make_obstacles(2.5, 0.3, half_x=0.1, half_y=1.0))
 photograph = jax.jit(lambda pose, camera=CAMERA: cameras.render(camera, WALL, pose))
 
 
@@ -37,9 +37,11 @@ def depth():
   return np.asarray(photograph(np.zeros(3))[1])
 
 
-@functools.cache
+_opened = functools.cache(lambda unit: xnav.Navigator(depth_unit=unit))
+
+
 def navigator(unit=None):
-  return xnav.Navigator(depth_unit=unit)
+  return _opened(unit)
 
 
 def first_step(image, unit=None):

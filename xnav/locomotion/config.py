@@ -77,9 +77,7 @@ PRESETS = {
   "default": override(Config(), {"ppo.steps": 1200, "ground": "rough"}),
   "paper": override(Config(), _PAPER),
 }
-_DUCK = override(
-  VelstandConfig(), {"robot": "microduck", "ppo.steps": 1400, "ppo.width": 384}
-)
+_DUCK = override(VelstandConfig(), {"robot": "microduck", "ppo.steps": 1400, "ppo.width": 384})
 _PUBLISHED = {
   "robots": 4096,
   "epochs": 5,

@@ -18,8 +18,8 @@ from xnav.settings import setting
 from xnav.types import Metrics, Tree
 
 _CHECKED_SPEEDS = np.array([-0.4, -0.2, 0, 0.1, 0.15, 0.2, 0.3, 0.4], np.float32)
-_CRAWL = 0.04  # m/s. A robot that stands under a slower command has not stalled.
-_STALL_WEIGHT = 5.0  # Stalls are brief, so unweighted they would count for too little.
+_DEAD_ZONE = 0.04, 0.18  # m/s. Under a faster command the walker sets off by itself.
+_STALL_WEIGHT = 4.0  # Stalls are brief, so unweighted they would count for too little.
 _SLACK = 0.15  # Share by which a checkpoint may miss one of those speeds at no cost.
 
 
@@ -109,7 +109,8 @@ class Velstand:
     if self.cloning.dead_zone_fix:
       gait, twist = self.walk.rig.robot.gait, seen[:, place("twist")]
       still = known[:, place("spells")].min(1) > 0.5 / gait.frequency
-      stalled = up & still & (geometry.safe_norm(twist) > _CRAWL)
+      pace = geometry.safe_norm(twist)
+      stalled = up & still & (pace > _DEAD_ZONE[0]) & (pace < _DEAD_ZONE[1])
       walking = self._walk_on(teachers, seen, stalled)
     rising = act(teachers.getter, getup.blinkered(self.walk, seen))
     rising = jnp.clip(rising, -getup.LARGEST_ACTION, getup.LARGEST_ACTION)
@@ -160,11 +161,15 @@ class Velstand:
   def _shortfall(self, weights: Tree) -> jax.Array:
     """How far a checkpoint is from doing everything, on trials that no evaluation uses."""
     trials = getup_trials.run(self.walk, weights, self.cloning.check_trials, (1, 0))
-    twists = np.outer(np.repeat(_CHECKED_SPEEDS, 8), [1, 0, 0]).astype(np.float32)
-    walks = evaluation.run(self.walk, 0, 0, 8.0, weights, jax.random.key(0), twists)[0]
-    missed = abs(walks.achieved[:, 0] - twists[:, 0]) / np.maximum(abs(twists[:, 0]), 0.1)
+    twists = np.outer(np.repeat(_CHECKED_SPEEDS, 6), [1, 0, 0]).astype(np.float32)
+    others = jax.vmap(self.walk.draw_twist)(jax.random.split(jax.random.key(0), len(twists)))
+    walks = evaluation.run(
+      self.walk, len(others), 0, 8.0, weights, jax.random.key(0), jnp.vstack([others, twists])
+    )[0]
+    straight = walks.achieved[len(others) :]
+    missed = abs(straight[:, 0] - twists[:, 0]) / np.maximum(abs(twists[:, 0]), 0.1)
     slowness = jnp.maximum(missed - _SLACK, 0).mean()
-    turning = walks.achieved[:, 2].reshape(len(_CHECKED_SPEEDS), -1).mean(1)
+    turning = straight[:, 2].reshape(len(_CHECKED_SPEEDS), -1).mean(1)
     veering = jnp.maximum(abs(turning).max() - 0.03, 0)
     finer = 0.01 * trials.seconds_down.mean() + 0.1 * walks.velocity_error.mean()
-    return 5 * trials.failed.mean() + walks.fallen.mean() + slowness + veering + finer
+    return 5 * (trials.failed.mean() + walks.fallen.mean()) + slowness + veering + finer

@@ -86,8 +86,8 @@ ADDITIONS_OFF = {  # X-NavDP's method, whatever the network's size and the budge
 }
 _SMALL_VIT = {
   "robot": "dingo",
-  "layouts": 500,
-  "goals": 6000,
+  "layouts": 400,
+  "goals": 3200,
   "policy.network.encoder": "vit",
   "policy.network.probes": False,
   "policy.network.scene_tokens": 4,
@@ -104,9 +104,11 @@ _SMALL_VIT = {
   "policy.network.eyes.fusion_hidden": 96,
   "policy.network.eyes.goal_range": 5.0,
   "policy.driving.replan_seconds": 1.0,
-  "pretraining.steps": 1000,
+  "pretraining.steps": 800,
   "pretraining.robots": 128,
-  "posttraining.steps": 1000,
+  "posttraining.steps": 700,
+  "posttraining.robots": 128,
+  "episodes": 25,
   "posttraining.mirror": False,
 }
 _PAPER_SIZES = {

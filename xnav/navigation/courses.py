@@ -1,5 +1,6 @@
 """The bank of goals, geodesic fields and starts from which training episodes are drawn."""
 
+import collections
 import itertools
 import math
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from xnav.world.geodesic import Geodesics
 from xnav.world.scene import CELL, Scene
 
 _SIDE = 192  # Cells each way in a field. It holds any generated scene whole.
-_GOALS_PER_BODY = 12  # At most, in one scene.
+_GOALS_PER_BODY, _BODIES_PER_SCENE = 12, 32  # Each body costs a pass over the whole scene.
 _STARTS = 48  # For each goal.
 _LENGTHS = (2.0, 22.0)  # m of cost from a start to its goal.
 _COMFORT = 0.4  # m of gap beside the robot below which a cell costs more.
@@ -63,18 +64,21 @@ def build_courses(squad: Squad, scenes: Sequence[Scene], count: int, seed: int) 
   rng, share = np.random.default_rng(seed), math.ceil(count / len(scenes))
   fields, numbers = np.empty((count, _SIDE, _SIDE), np.uint16), dict[Scene, int]()
   rows: list[tuple[object, ...]] = []
-  misses = 0
-  for scene in itertools.cycle(scenes):
+  visits, misses = [], 0
+  for scene, times in collections.Counter(scenes).items():
+    drawn = min(math.ceil(times * share / _GOALS_PER_BODY), _BODIES_PER_SCENE)
+    visits += [(scene, math.ceil(times * share / drawn))] * drawn
+  for scene, goals in itertools.cycle(visits):
     body = squad.draw(rng)
     routes = Routes(scene, Robot("the robot", body))
     maker = _CourseMaker(routes)
     try:
-      for _ in range(min(share, _GOALS_PER_BODY, count - len(rows))):
+      for _ in range(min(goals, count - len(rows))):
         *row, fields[len(rows)] = maker.make(rng)
         rows.append((numbers.setdefault(scene, len(numbers)), body, *row))
         misses = 0
     except InputError:
-      if (misses := misses + 1) > len(scenes) + 10:
+      if (misses := misses + 1) > len(visits) + 10:
         raise
     if len(rows) == count:
       break

@@ -50,4 +50,4 @@ class Embodiment(nn.Module):
     hidden = nn.gelu(nn.Dense(self.width, name="offset_in")(code), approximate=False)
     offset = nn.Dense(self.width, kernel_init=nn.initializers.zeros, name="offset_out")(hidden)
     film = nn.Dense(2 * self.width, kernel_init=nn.initializers.zeros, name="film")(code)
-    return Conditioning(offset, *jnp.split(film, 2), token)
+    return Conditioning(offset, film[: self.width], film[self.width :], token)

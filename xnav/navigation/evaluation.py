@@ -29,7 +29,7 @@ _Z95 = float(scipy.special.ndtri(0.975))
 class EvaluationConfig:
   min_length: float = setting(5.0, "Shortest route, in metres, of a sampled episode.")
   max_length: float = setting(20.0, "Longest route of a sampled episode.", low=1, high=60)
-  candidates: int = setting(8, "Paths that the critic chooses among.", low=1, high=1024)
+  candidates: int = setting(16, "Paths that the critic chooses among.", low=1, high=1024)
   guidance: bool = setting(True, "Pull samples towards the last plan, and choose any when stuck.")
   goal: str = setting(
     "point", "How the policy is told the goal.", choices=("point", "image", "pixel", "none")

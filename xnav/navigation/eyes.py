@@ -1,6 +1,7 @@
 """The `vit` encoder: NavDP's image towers, their fusion, and its four kinds of goal."""
 
 import dataclasses
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -32,12 +33,12 @@ class EyesConfig:
 class Glimpse(struct.PyTreeNode):
   """Raw input. Images are `[size, size, ...]`; colour is uint8, or float from 0 to 1."""
 
-  history: jax.Array  # The earlier colour frames, the oldest first.
-  rgb: jax.Array
-  depth: jax.Array  # m.
-  goal: jax.Array  # [2] in the body frame.
-  goal_image: jax.Array
-  goal_mask: jax.Array
+  history: Any  # The earlier colour frames, the oldest first.
+  rgb: Any
+  depth: Any  # m.
+  goal: Any  # [2] in the body frame.
+  goal_image: Any
+  goal_mask: Any
   form: Form
 
   def mirrored(self) -> "Glimpse":

@@ -24,7 +24,7 @@ class Squad:
 
   def draw(self, rng: np.random.Generator) -> Body:
     if self.robots:
-      return self.robots[rng.integers(len(self.robots))].body
+      return self.robots[int(rng.integers(len(self.robots)))].body
     if rng.random() > _BUILT_IN_SHARE:
       return random_body(rng)
     body = list(ROBOTS.values())[rng.integers(len(ROBOTS))].body

@@ -25,6 +25,7 @@ _ACCELERATION = 3.0  # m/s^2. A command speeds the robot up no faster.
 _RECENT_FRAMES = 4
 _LEAST_VALID = 0.02  # A frame with a smaller share of valid pixels is blind.
 _STUCK_RADIUS, _STUCK_TURN, _STUCK_SECONDS = 0.25, 1.0, 4.0
+_HELD_HASTE = 3.0  # Time held by the safety stop counts so many times more towards that.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,11 +175,12 @@ class Pilot:
     mean, velocity = reduced.respond(body, mind.velocity, sent, seconds)
     moved = geometry.between(mind.anchor, pose)
     away = (geometry.safe_norm(moved[:2]) > _STUCK_RADIUS) | (abs(moved[2]) > _STUCK_TURN)
+    held = abs(sent).sum() < 0.05 * abs(wanted).sum()
     return mind.replace(
       reckoned=jnp.stack(ilqr.advance(mind.reckoned, mean, seconds)),
       velocity=velocity,
       wanted=mind.wanted + wanted * seconds,
       seconds=mind.seconds + seconds,
       anchor=jnp.where(away, pose, mind.anchor),
-      anchored_for=jnp.where(away, 0.0, mind.anchored_for) + seconds,
+      anchored_for=jnp.where(away, 0.0, mind.anchored_for) + seconds * (1 + _HELD_HASTE * held),
     )

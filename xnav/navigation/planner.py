@@ -190,7 +190,7 @@ class Planner:
 
     Post-training knows only point goals, so any other `goal` is planned by the base alone.
     """
-    sample_key, choice_key = jax.random.split(key)
+    sample_key, flip_key, choice_key = jax.random.split(key, 3)
     weights = weights if goal == "point" else {"base": weights["base"]}
     if source == "denoiser":
       noise = draw_noise(sample_key, count)
@@ -199,11 +199,13 @@ class Planner:
       candidates = jax.vmap(paths.random_path)(jax.random.split(sample_key, count))
     else:
       candidates = paths.straight_path(observation.goal)[None]
+    stuck = False if guide is None else guide.stuck
+    if self.config.driving.safety and source == "denoiser":
+      candidates = jnp.where(stuck, _flip_half(flip_key, candidates), candidates)
     values = self.score(weights, observation, candidates)
     if goal == "none":  # Standing still is always the safest, so NavDP charges for it.
       values -= 10.0 * (geometry.safe_norm(candidates[:, -1]) < 1.0)
     anyone = jax.random.randint(choice_key, (), 0, len(values))
-    stuck = False if guide is None else guide.stuck
     return Plan(candidates, values, jnp.where(stuck, anyone, jnp.argmax(values)))
 
   def require_goal(self, goal: str) -> None:
@@ -220,6 +222,13 @@ class Planner:
       return observe(memory.blank(1), form, jnp.zeros(3), jnp.ones(2), jnp.zeros(4)), actions
     slots, scene = (jnp.zeros((count, network.width)) for count in (3, network.scene_tokens))
     return Tokens(slots, scene, jnp.ones(2), jax.tree.map(jnp.float32, form)), actions
+
+
+def _flip_half(key: jax.Array, candidates: jax.Array) -> jax.Array:
+  """Exploration's flip, on every other path. The safety stop may leave no way out but backwards."""
+  keys, odd = jax.random.split(key, len(candidates)), jnp.arange(len(candidates)) % 2 == 1
+  flipped = jax.vmap(paths.cap_reverse)(keys, candidates * jnp.array([-1, 1]))
+  return jnp.where(odd[:, None, None], flipped, candidates)
 
 
 def draw_noise(key: jax.Array, count: int) -> jax.Array:

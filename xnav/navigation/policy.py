@@ -23,7 +23,10 @@ _OBSERVATION = {
   "motion": [4],
 }
 _VIT = {"encoder": "vit", "rgb": "letterboxed, 0 to 1", "depth": "letterboxed, 0.1 to 5 m"}
-FORMAT_1 = {"network.embodiment": "none", "driving.seen_to_floor": False}  # What that format left unsaid.
+FORMAT_1 = {
+  "network.embodiment": "none",
+  "driving.seen_to_floor": False,
+}  # What that format left unsaid.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

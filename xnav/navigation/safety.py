@@ -95,7 +95,11 @@ def cut_short(body: Body, points: jax.Array, path: jax.Array) -> jax.Array:
 def _nose(body: Body) -> Prisms:
   """The stretch before the lens in which it sees nothing. A wall that near would blind it."""
   camera = body.camera
-  cos, sin, half = jnp.cos(camera.yaw), jnp.sin(camera.yaw), camera.near / 2
+  cos, sin, half = (
+    jnp.cos(camera.yaw),
+    jnp.sin(camera.yaw),
+    jnp.maximum(camera.near - body.margin, 0) / 2,
+  )
   x, y = camera.position[0] + half * cos, camera.position[1] + half * sin
   return Prisms(x, y, cos, sin, half, 0.0, 0.0, 0.0, 0.0)
 

@@ -12,7 +12,7 @@ from xnav.nets.decoder import attend
 from xnav.nets.linear import Linear
 from xnav.settings import setting
 
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -87,8 +87,7 @@ class Crew:
       planned = _plan(routine, kind, self._weights, *draw, planned, observations)
       seats, self._plans = _choose(due, planned, seats), self._plans + 1
     self.seats, step = _steer(routine, body, seats, frames.seconds)
-    self._origins, self._task = origins, task
-    self._time = np.fmax(self._time, inputs.timestamp)
+    self._origins, self._task, self._time = origins, task, inputs.timestamp
     return jax.device_get(step)
 
   def _check(self, inputs: Inputs) -> None:
@@ -185,7 +184,7 @@ def _plan(
   routine: Routine, task: str, weights: Tree, draw: jax.Array, least: jax.Array, *robots: Tree
 ) -> Seat:
   keys = jax.random.split(jax.random.fold_in(jax.random.key(draw[0]), draw[1]), len(robots[0].pose))
-  return jax.vmap(lambda *robot: routine.plan(weights, task, *robot, least))(keys, *robots)
+  return jax.vmap(functools.partial(routine.plan, weights, task, least))(keys, *robots)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -98,11 +98,10 @@ class Navigator:
       "rgb": _colour("rgb", rgb),
       "goal_image": _colour("goal_image", goal_image),
     }
-    camera = camera_for(self.robot, *depth.shape[::-1], self._intrinsics)
+    batched: dict[str, Any] = {k: x[None] for k, x in arrays.items() if x is not None}
+    camera = camera_for(self.robot, depth.shape, self._intrinsics)
     given = depth[None], unit, timestamp, camera, "pixel" if goal_pixel is not None else task
-    step = self.crew.step(
-      Inputs(*given, **{k: x[None] for k, x in arrays.items() if x is not None})
-    )
+    step = self.crew.step(Inputs(*given, **batched))
     self._last = timestamp
     return jax.tree.map(lambda batch: batch[0], step)
 
@@ -124,9 +123,9 @@ def _check_unit(unit: float | None) -> None:
     raise InputError(f"depth_unit is in metres, such as 0.001 for millimetres, not {unit}")
 
 
-def camera_for(robot: Robot, width: int, height: int, intrinsics: np.ndarray | None) -> Camera:
-  """The robot's camera for frames of a size, with `[fx, fy, cx, cy]` in place of its own."""
-  own = robot.body.camera
+def camera_for(robot: Robot, shape: tuple[int, ...], intrinsics: np.ndarray | None) -> Camera:
+  """The robot's camera for frames of a shape, with `[fx, fy, cx, cy]` in place of its own."""
+  own, (height, width) = robot.body.camera, shape
   if intrinsics is None:
     if abs(height - width * own.height / own.width) > 1:
       raise InputError(

@@ -53,11 +53,11 @@ def to_onnx(
   outputs = [Value(name, shapes[name].shape, shapes[name].dtype) for name in sorted(shapes)]
   for result, output in zip(results, outputs, strict=True):
     graph.nodes.append(helper.make_node("Identity", [graph.name(result)], [output.name]))
-  described = (
+  taken, given = (
     [helper.make_tensor_value_info(x.name, graph.code(x.dtype), x.shape) for x in values]
     for values in (inputs, outputs)
   )
-  whole = helper.make_graph(graph.nodes, "xnav", *described, graph.constants)
+  whole = helper.make_graph(graph.nodes, "xnav", taken, given, graph.constants)
   model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=8)
   helper.set_model_props(model, dict(metadata))
   return bytes(model.SerializeToString())

@@ -23,11 +23,11 @@ _JUMP = 1.5  # m beyond what the robot can have driven. It was carried, or has r
 
 
 class Frame(NamedTuple):
-  depth: jax.Array  # [H, W] m, as the body's camera gives it.
-  seconds: jax.Array  # Since the last frame.
-  pose: jax.Array  # [3]; NaN if there is none.
-  tilt: jax.Array  # [2] roll and pitch of the trunk.
-  goal: jax.Array  # [2] in the body frame; NaN unless the goal is a point.
+  depth: Any  # [H, W] m, as the body's camera gives it.
+  seconds: Any  # Since the last frame.
+  pose: Any  # [3]; NaN if there is none.
+  tilt: Any  # [2] roll and pitch of the trunk.
+  goal: Any  # [2] in the body frame; NaN unless the goal is a point.
 
 
 class Seat(struct.PyTreeNode):
@@ -104,7 +104,7 @@ class Routine:
     return seat.replace(album=album, unseen_for=jnp.float32(0)), tokens
 
   def plan(
-    self, weights: Tree, goal: str, key: jax.Array, seat: Seat, observation: Input, least: jax.Array
+    self, weights: Tree, goal: str, least: jax.Array, key: jax.Array, seat: Seat, observation: Input
   ) -> Seat:
     """If no safety score reaches `least`, the robot turns to look elsewhere, as NavDP's does."""
     # NavDP has no guidance, and for its large network that would cost as much as the samples.

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import ipaddress
 import logging
+import sys
 import threading
 import time
 import warnings
@@ -57,6 +58,7 @@ class Service:
     self._planner, self._weights, self._seed = loaded.planner, loaded.on_device(), config.seed
     self._lock, self._compiled = threading.Lock(), set[tuple[int, str]]()
     self._session: tuple[Crew, np.ndarray, dict[str, str]] | None = None
+    print("Warming up. The first time, this compiles.", file=sys.stderr)
     for algorithm in _CANDIDATES:
       self._new_crew(1, algorithm)
 
@@ -123,7 +125,7 @@ class Service:
       more["pose"], tilt = protocol.read_state(form["state_data"], batch)
       more["tilt"] = tilt if self._robot.legged else None
     stamp = protocol.read_numbers({"depth_time": form.get("depth_time", time.time())}, "depth_time")
-    camera = camera_for(self._robot, *size, intrinsics)
+    camera = camera_for(self._robot, depth.shape[1:], intrinsics)
     return Inputs(depth, protocol.DEPTH_UNIT, float(stamp), camera, task, **more)
 
 

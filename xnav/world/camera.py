@@ -27,7 +27,7 @@ _PALETTE = np.array(  # By `Material`.
   ],
   np.float32,
 )
-_WAVES = np.float32([[1.3, -0.7, 0.4], [0.5, 1.1, -1.5]])  # rad/m along x and y, for each channel.
+_WAVES = np.array([[1.3, -0.7, 0.4], [0.5, 1.1, -1.5]], "f4")  # rad/m along x and y, by channel.
 _BACKGROUND = 0.1
 Rays = tuple[Any, Any, Any]  # x, y and z of each direction, at unit depth.
 

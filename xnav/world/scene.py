@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -79,6 +80,10 @@ class FloorPlan:
   free: np.ndarray  # [X, Y] bool.
   resolution: float  # m.
 
+  @functools.cached_property
+  def clearance(self) -> np.ndarray:
+    return _plan_clearance(self)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scene:
@@ -115,9 +120,9 @@ class Scene:
 
   def clearance(self, height: float) -> np.ndarray:
     """Distance `[X, Y]` from each `CELL`'s centre to whatever a body this tall would touch."""
-    xs, ys = ((np.arange(np.ceil(side / CELL - 1e-6)) + 0.5) * CELL for side in self.size)
     if self.plan is not None:
-      return _plan_clearance(self.plan, xs, ys)
+      return self.plan.clearance
+    xs, ys = map(_cell_centres, self.size)
     clearance = np.full((len(xs), len(ys)), MAX_CLEARANCE, np.float32)
     shapes = self._in_the_way(height)
     reach_x, reach_y = (half + MAX_CLEARANCE for half in shapes.extent())
@@ -130,8 +135,13 @@ class Scene:
     return clearance
 
 
-def _plan_clearance(plan: FloorPlan, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+def _cell_centres(side: float) -> np.ndarray:
+  return (np.arange(np.ceil(side / CELL - 1e-6)) + 0.5) * CELL
+
+
+def _plan_clearance(plan: FloorPlan) -> np.ndarray:
   """Distance to the square of the nearest blocked pixel. All beyond the image is blocked."""
+  xs, ys = (_cell_centres(count * plan.resolution) for count in plan.free.shape)
   free = np.pad(plan.free, 1)
   nearest = scipy.ndimage.distance_transform_edt(free, return_distances=False, return_indices=True)
   pixel_x, pixel_y = xs[:, None] / plan.resolution + 1, ys[None, :] / plan.resolution + 1

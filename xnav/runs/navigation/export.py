@@ -42,7 +42,7 @@ def export(out: Path, policy: str, robot_name: str) -> Metrics:
   }
   with folder.claim(out):
     files.write_whole(out / "policy.onnx", graph)
-    np.savez_compressed(out / "blank_memory.npz", **_named(memories.blank()))
+    np.savez_compressed(out / "blank_memory.npz", allow_pickle=False, **_named(memories.blank()))
     files.write_json(out / "manifest.json", manifest)
   return manifest
 

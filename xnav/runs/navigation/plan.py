@@ -38,9 +38,7 @@ def plan(
   image, unit = check_depth(frame.depth, frame.unit if depth_unit is None else depth_unit)
   colour = frame.rgb if rgb is None else frames.read_colour(rgb)
   given = frames.read_intrinsics(intrinsics) if isinstance(intrinsics, Path) else intrinsics
-  camera = camera_for(
-    robot, *image.shape[::-1], numbers("intrinsics", given or frame.intrinsics, 4)
-  )
+  camera = camera_for(robot, image.shape, numbers("intrinsics", given or frame.intrinsics, 4))
   metres = sample_depth(image[None], unit, camera)[0]
   # A robot that was not named cannot have taken the frame, so its mount says nothing.
   fitted = None if robot_name else floor.levelled(camera.resized(*GRID), metres)
@@ -103,5 +101,5 @@ def _draw(
 
 
 def _in_image(camera: Camera, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-  row, column, depth = camera.project(*path.T, 0.0)
+  row, column, depth = camera.project(path[:, 0], path[:, 1], 0.0)
   return column[depth > 0.1], row[depth > 0.1]

@@ -25,7 +25,7 @@ from xnav.navigation.planner import Planner
 from xnav.navigation.posttraining import Posttraining
 from xnav.navigation.pretraining import Pretraining
 from xnav.navigation.task import Task
-from xnav.robots.bodies import DINGO, G1, GO2, Robot
+from xnav.robots.bodies import DINGO, G1, GO2, ROBOTS, Robot
 from xnav.runs import folder, loop
 from xnav.runs.html import Report
 from xnav.runs.navigation import evaluate, results
@@ -156,13 +156,17 @@ def _configure(
   if initial is not None:
     inherited = {f"policy.{k}": v for k, v in configs.flatten(initial.planner.config).items()}
     config = configs.override(config, inherited | {"pretraining.steps": 0})
+    if set(initial.robots.split(",")) <= set(ROBOTS):
+      config = configs.override(config, {"robot": initial.robots})
+    if initial.planner.vision:
+      config = configs.override(config, {"posttraining.mirror": False})
     config = configs.override(config, FINE_TUNING if "critic" in initial.weights else {})
   for name, value in settings.items():
     if name.startswith("policy.network.") and inherited.get(name, value) != value:
       raise InputError(f"{name} is {inherited[name]} in the starting policy and cannot be changed")
   if earlier:
     unsaid = {f"policy.{name}": value for name, value in policies.FORMAT_1.items()}
-    config = configs.adopt(config, {**earlier, **unsaid})
+    config = configs.adopt(Config(), {**earlier, **unsaid})
   config = configs.override(config, settings)
   if initial is not None and config.pretraining.steps and "critic" in initial.weights:
     raise InputError("pretraining.steps must be 0 when starting from a post-trained policy")
