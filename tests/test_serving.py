@@ -64,7 +64,10 @@ def test_it_drives_round_a_wall_at_any_rate_and_stops_at_the_goal(hertz, has_pos
     if step.arrived:
       break
   assert step.arrived and np.hypot(*(pose[:2] - goal)) < 0.5 and not step.command.any()
-  assert len(plans) == pytest.approx(frame / hertz / 0.5, rel=0.15)
+  for wait in range(1, 7):
+    robot.step(photograph(pose)[1], 1.8e9 + 40 + wait, geometry.to_frame(pose, goal), odometry)
+  assert not robot.crew.seats.mind.stuck
+  assert len(plans) == pytest.approx(frame / hertz, rel=0.15)
 
 
 def test_any_type_unit_and_size_of_depth_gives_the_same_step(depth):

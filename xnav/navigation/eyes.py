@@ -53,8 +53,9 @@ class Tokens(struct.PyTreeNode):
 
   slots: jax.Array  # [3, width] of the goal.
   scene: jax.Array  # [scene tokens, width]
-  goal: jax.Array  # [2] for the baselines, which have no network.
+  goal: jax.Array  # [2] in the body frame.
   form: Form
+  remembered: Any = None  # The safety stop's memory as an `Observation`, for Q's probes alone.
 
 
 class Eyes(nn.Module):

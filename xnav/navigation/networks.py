@@ -43,9 +43,8 @@ class Actor(nn.Module):
     return self.denoiser(context, noisy, step)
 
   def safety(self, context: Context, observation: Input, actions: jax.Array) -> jax.Array:
-    if not self.config.probes:
+    if not self.config.probes or isinstance(observation, Tokens):
       return self.denoiser.safety(context, actions)
-    assert isinstance(observation, Observation)
     poses = jax.vmap(lambda action: probes.follow(observation.form, action))(actions)
     gaps = jax.vmap(lambda along: probes.clearances(observation, along))(poses)
     return self.denoiser.safety(context, actions, self.probe_embed(gaps)[:, None])
@@ -70,10 +69,13 @@ class Critic(nn.Module):
     goal, scene, sectors = self.encoder(observation)
 
     def probe(action: jax.Array) -> jax.Array:
-      assert isinstance(observation, Observation)
       poses = probes.follow(observation.form, action)
+      progress = probes.progress(observation.goal, poses)
+      if isinstance(observation, Tokens):
+        gaps = probes.clearances(observation.remembered, poses)
+        return jnp.concatenate([gaps, progress, 2 * observation.remembered.motion])
       gaps = probes.clearances(observation, poses)
-      return jnp.concatenate([gaps, probes.prospects(observation, sectors, poses)])
+      return jnp.concatenate([gaps, progress, probes.outlook(sectors, poses)])
 
     read = jax.vmap(probe)(actions) if self.config.probes else None
     return jnp.vstack([twin(goal, scene, conditioning, actions, read) for twin in self.twins])

@@ -4,6 +4,7 @@ It is given depth and odometry and nothing else, in simulation and on a real rob
 """
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +32,8 @@ _HELD_HASTE = 3.0  # Time held by the safety stop counts so many times more towa
 @dataclasses.dataclass(frozen=True)
 class DrivingConfig:
   plan_seconds: float = setting(2.0, "How long a plan is followed in training.", low=0.1, high=3.0)
-  replan_seconds: float = setting(0.5, "The same in tests and on a robot.", low=0.1, high=3.0)
+  replan_seconds: float = setting(1.0, "The same in tests and on a robot.", low=0.1, high=3.0)
+  replan_metres: float = setting(0.6, "A robot that can go further plans sooner.", low=0.2)
   frame_seconds: float = setting(1.0, "Longest time between depth frames.", low=0.1)
   image_width: int = setting(64, "Columns of the depth image that is used.", low=8, high=640)
   timing: str = setting(
@@ -52,6 +54,11 @@ class DrivingConfig:
   @property
   def plan_steps(self) -> int:
     return round(self.plan_seconds / CONTROL_DT)
+
+  def period(self, body: Body) -> Any:
+    """Seconds between a body's plans, outside training."""
+    xp = geometry.namespace(body)
+    return xp.minimum(self.replan_seconds, self.replan_metres / body.max_speed)
 
 
 class Mind(struct.PyTreeNode):

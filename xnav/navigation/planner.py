@@ -41,8 +41,6 @@ class PolicyConfig:
     if self.driving.safety and self.driving.memory == "frames":
       raise InputError("the safety stop needs remembered points, so memory must be `points`")
     tower = network.eyes.tower
-    if network.encoder == "vit" and network.probes:
-      raise InputError("probes read remembered points, which the vit encoder does not have")
     if (
       tower.size % tower.patch
       or tower.width % tower.heads
@@ -218,10 +216,11 @@ class Planner:
       DINGO.body.form,
       jnp.zeros((1, paths.WAYPOINTS, 3)),
     )
+    seen = observe(memory.blank(1), form, jnp.zeros(3), jnp.ones(2), jnp.zeros(4))
     if self.vision is None:
-      return observe(memory.blank(1), form, jnp.zeros(3), jnp.ones(2), jnp.zeros(4)), actions
+      return seen, actions
     slots, scene = (jnp.zeros((count, network.width)) for count in (3, network.scene_tokens))
-    return Tokens(slots, scene, jnp.ones(2), jax.tree.map(jnp.float32, form)), actions
+    return Tokens(slots, scene, seen.goal, seen.form, seen), actions
 
 
 def _flip_half(key: jax.Array, candidates: jax.Array) -> jax.Array:

@@ -30,12 +30,17 @@ def clearances(observation: Observation, poses: jax.Array) -> jax.Array:
   return jnp.concatenate([jnp.tanh(2 * gaps), jnp.tanh(12 * so_far)])
 
 
-def prospects(observation: Observation, sectors: jax.Array, poses: jax.Array) -> jax.Array:
-  """Features of where the path leads: the goal from there, and the encoding of that direction."""
+def progress(goal: jax.Array, poses: jax.Array) -> jax.Array:
+  """Features of where the path leads, and of the goal as seen from there."""
   poses = poses[jnp.array(_LANDMARKS)]
-  goals = geometry.to_frame(poses, observation.goal)
-  gained = geometry.safe_norm(observation.goal) - geometry.safe_norm(goals)
+  goals = geometry.to_frame(poses, goal)
+  gained = geometry.safe_norm(goal) - geometry.safe_norm(goals)
+  return jnp.concatenate([*describe_goal(*goals.T), gained, poses.ravel() / 2])
+
+
+def outlook(sectors: jax.Array, poses: jax.Array) -> jax.Array:
+  """The encoding of the directions in which the path leads."""
+  poses = poses[jnp.array(_LANDMARKS)]
   directions = jnp.append(poses[0, 2], geometry.bearing(poses[1:, 0], poses[1:, 1]))
   apart = abs(geometry.wrap(directions[:, None] - centres(SECTORS))) * SECTORS / (2 * jnp.pi)
-  read = jnp.maximum(1 - apart, 0.0) @ sectors
-  return jnp.concatenate([*describe_goal(*goals.T), gained, poses.ravel() / 2, read.ravel() / 2])
+  return (jnp.maximum(1 - apart, 0.0) @ sectors).ravel() / 2

@@ -29,7 +29,7 @@ def perceive(
   facing = geometry.bearing(*(episode.goal - episode.mind.start))
   seen = glimpse(vision, atlas, colour_key, episode, jnp.append(episode.goal, facing))
   album, tokens = vision.encode(weights, episode.album, seen, goal, task.config.plan_seconds)
-  return episode.replace(album=album), tokens, depth
+  return episode.replace(album=album), tokens.replace(remembered=observation), depth
 
 
 def glimpse(

@@ -161,7 +161,7 @@ GO2 = Robot(
 G1 = Robot(
   "g1",
   Body.build(
-    _chassis(0.44, 0.54, 1.32, 0.12, x=0.015), realsense(0.09, 1.25, 25), 0.5, 0.5,
+    _chassis(0.44, 0.54, 1.32, 0.12, x=0.015), realsense(0.09, 1.25, 21), 0.5, 0.5,
     speed_lag=0.2, turn_lag=0.03, margin=0.04, kind=1.0,
   ),
   legged=True,

@@ -81,7 +81,7 @@ class Routine:
     lost = seat.fresh | (geometry.safe_norm(pose[:2] - seat.pose[:2]) > furthest)
     mind = geometry.select(lost, pilot.begin(pose), mind)
 
-    period = pilot.config.replan_seconds
+    period = pilot.config.period(body)
     due = lost | mind.blind | (mind.seconds >= period - 1e-3)
     # A simulator may run faster than the clock that stamps its frames.
     due |= geometry.safe_norm(pose[:2] - mind.origin[:2]) > 1.1 * period * body.max_speed
@@ -97,11 +97,14 @@ class Routine:
     self, weights: Tree, goal: str, body: Body, seat: Seat, seen: Glimpse | None
   ) -> tuple[Seat, Input]:
     point, vision = jnp.nan_to_num(seat.goal), self.planner.vision
+    observation = self.pilot.observe(body, seat.mind, seat.pose, point)
     if vision is None or seen is None:
-      return seat, self.pilot.observe(body, seat.mind, seat.pose, point)
+      return seat, observation
     seen = seen.replace(goal=point, form=body.form)
     album, tokens = vision.encode(weights, seat.album, seen, goal, seat.unseen_for)
-    return seat.replace(album=album, unseen_for=jnp.float32(0)), tokens
+    return seat.replace(album=album, unseen_for=jnp.float32(0)), tokens.replace(
+      remembered=observation
+    )
 
   def plan(
     self, weights: Tree, goal: str, least: jax.Array, key: jax.Array, seat: Seat, observation: Input
@@ -132,7 +135,9 @@ class Routine:
     candidates = geometry.to_frame(here, seat.plan.candidates)
     rest = jnp.where(arrived | mind.blind, 0.0, rest)
     step = Step(sent, rest, candidates, seat.plan.values, arrived, mind.blind)
-    return seat.replace(wanted=wanted, sent=sent), step
+    # Waiting is not being stuck.
+    mind = mind.replace(anchored_for=jnp.where(arrived | mind.blind, 0.0, mind.anchored_for))
+    return seat.replace(mind=mind, wanted=wanted, sent=sent), step
 
 
 def _reckon(

@@ -76,7 +76,7 @@ class Driver:
   def task(self) -> Task:
     options, driving = self.options, self.policy.planner.config.driving
     changes = {
-      "plan_seconds": options.plan_seconds or driving.replan_seconds,
+      "plan_seconds": options.plan_seconds or round(float(driving.period(self.robot.body)), 1),
       "safety": options.safety and driving.safety,
     }
     faults = configs.adopt(Faults(), configs.flatten(options))

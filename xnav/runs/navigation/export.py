@@ -36,7 +36,7 @@ def export(out: Path, policy: str, robot_name: str) -> Metrics:
     "robot": robot.name,
     "camera": jax.tree.map(float, dataclasses.asdict(body.camera)),
     "units": UNITS,
-    "plan_seconds": loaded.planner.config.driving.replan_seconds,
+    "plan_seconds": float(loaded.planner.config.driving.period(body)),
     "inputs": {name: list(x.shape) for name, x in examples.items()},
     "weights_sha256": loaded.sha256,
   }
