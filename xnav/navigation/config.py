@@ -52,8 +52,9 @@ _QUICK = {
   "robot": "dingo",
   "layouts": 300,
   "goals": 3600,
-  "pretraining.steps": 500,
-  "posttraining.steps": 700,
+  "episodes": 40,
+  "pretraining.steps": 300,
+  "posttraining.steps": 550,
 }
 ADDITIONS_OFF = {  # X-NavDP's method, whatever the network's size and the budget.
   "policy.network.probes": False,
