@@ -14,11 +14,11 @@ def main(_: list[str]) -> None:
     else ("navigation-vit-pretrained", "navigation-vit")
   )
   table = tables.Table()
-  table.row("Hard point goals, goal-blind", after, {"goal": "none"})
+  table.row("Hard point goals, goal-blind", after, {"goal_kind": "none"})
   table.row("Hard point goals, pre-trained", before, {})
   table.row("Hard point goals, post-trained", after, {})
   for goal in ("none", "point", "image", "pixel"):
-    results = table.row(f"Goals in view, {goal}", after, {"goal": goal, "in_view": True})
+    results = table.row(f"Goals in view, {goal}", after, {"goal_kind": goal, "in_view": True})
     if results and goal == "none":
       print(f"| Of those, {sum(result.reached for result in results)} passed the goal | | | | |")
 

@@ -60,6 +60,7 @@ def test_the_shipped_policy_on_a_real_map(data, tmp_path):
   assert [int(row["episode"]) for row in table(tmp_path / "episodes.csv")] == list(range(40))
 
 
+@pytest.mark.slow
 def test_training_on_ones_own_map_resumes_and_its_policy_opens(two_rooms, tmp_path, capsys):
   sizes = {
     "pretraining.steps": 10,
@@ -124,7 +125,7 @@ def test_training_on_ones_own_map_resumes_and_its_policy_opens(two_rooms, tmp_pa
     ("train navigation --out=o --policy=navigation --policy.network.width=64", "cannot be changed"),
     ("evaluate navigation --out=o --physics=bullet", "physics must be one of"),
     ("evaluate navigation --out=o --robot=tank", "neither a .yaml file nor one of dingo"),
-    ("evaluate navigation --out=o --goal=image", "need a `vit` policy"),
+    ("evaluate navigation --out=o --goal_kind=image", "need a `vit` policy"),
     ("evaluate navigation --out=o --policy=navigation-vit --robot=g1", "trained for the robot"),
     ("convert --out=o", "the file is missing"),
     ("convert pairs.npy --out=o", "pairs.npy"),

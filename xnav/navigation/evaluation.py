@@ -31,7 +31,7 @@ class EvaluationConfig:
   max_length: float = setting(20.0, "Longest route of a sampled episode.", low=1, high=60)
   candidates: int = setting(16, "Paths that the critic chooses among.", low=1, high=1024)
   guidance: bool = setting(True, "Pull samples towards the last plan, and choose any when stuck.")
-  goal: str = setting(
+  goal_kind: str = setting(
     "point", "How the policy is told the goal.", choices=("point", "image", "pixel", "none")
   )
   in_view: bool = setting(False, "Sample goals in plain view; always so for image and pixel goals.")
@@ -211,11 +211,11 @@ def _think(
       atlas,
       sense_key,
       geometry.select(plans == 0, fresh, episode),
-      config.goal,
+      config.goal_kind,
     )
     guide = guidance.guide(episode.mind, episode.odometry) if config.guidance else None
     plan = planner.plan(
-      weights, plan_key, observation, config.candidates, config.source, guide, config.goal
+      weights, plan_key, observation, config.candidates, config.source, guide, config.goal_kind
     )
     ranges = task.pilot.observe(body, episode.mind, episode.odometry, observation.goal).ranges
     return episode, plan.path, Moment(episode.pose, depth, ranges.min(0), plan)

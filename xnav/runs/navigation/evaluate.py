@@ -60,7 +60,7 @@ class Driver:
   def open(cls, policy: str | Path, options: Options) -> "Driver":
     robot, loaded = open_robot(options.robot), policies.load(policy)
     loaded.require(robot.name)
-    loaded.planner.require_goal(options.goal)
+    loaded.planner.require_goal(options.goal_kind)
     body = robot.body
     camera = body.camera.replace(holes=options.holes)
     if options.field_of_view:
@@ -137,7 +137,7 @@ def make_trials(
   for index, source in enumerate(sources or FURNISHED):
     if isinstance(episodes, int):
       scenes = open_scenes(source, "test", seed, math.ceil(episodes / _EPISODES_PER_LAYOUT))
-      lengths = None if config.in_view or config.goal in ("image", "pixel") else config.lengths
+      lengths = None if config.in_view or config.goal_kind in ("image", "pixel") else config.lengths
       trials = suite.sample_trials(scenes, robot, episodes, lengths, seed)
     else:
       assert rows is not None
