@@ -18,6 +18,7 @@ from xnav.world.prisms import Prisms
 CREEP = 0.1  # m/s, wherever space is not known.
 _CREEPING_SWING = 0.3  # m/s of the body's fastest point there, as it turns.
 START_ROOM = 0.4  # m beyond the turning circle that is taken to be clear at the start.
+TRUSTED_FROM = 1.0  # m from a lens too high to see the floor there. It would creep at every turn.
 _BRAKING = 2.5  # m/s^2 counted on.
 _PASSING = 0.1  # s. A gap beyond the margin is passed no faster than that gap in this time.
 _SAMPLES = 6  # Poses tested along the stopping distance.
@@ -120,5 +121,6 @@ def _is_known(body: Body, memory: Memory, start: jax.Array, poses: jax.Array) ->
   ahead, left = memories.from_each(jnp.vstack([poses[:1], memory.poses]), x, y)
   driven = (abs(ahead - shape.x) < body.chassis.length / 2) & (abs(left) < body.half_width + 1e-3)
   at_start = jnp.hypot(x - start[0], y - start[1]) < body.turning_radius + START_ROOM
-  known = driven.any(0) | memories.sightings(memory, x, y).any(0) | at_start
+  trusted = memory.replace(lenses=memory.lenses.at[:, 4].min(TRUSTED_FROM))
+  known = driven.any(0) | memories.sightings(trusted, x, y).any(0) | at_start
   return known.reshape(-1, len(_RIM)).all(1)
