@@ -7,7 +7,7 @@ import pytest
 
 from xnav.nets import mlp
 from xnav.rl import ppo
-from xnav.runs.loop import run_chunk
+from xnav.runs.placement import run_chunk
 
 
 def test_advantages_bootstrap_at_a_time_limit_but_not_at_a_fall():

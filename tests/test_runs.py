@@ -1,86 +1,57 @@
 """The run loop, on a stage that compiles at once."""
 
-import dataclasses
+import contextlib
 import json
 import random
 import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import time
-import types
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
+import toy
 
 from xnav import InputError
 from xnav.cli.main import main
 from xnav.navigation import policy
-from xnav.runs import folder, loop
+from xnav.runs import folder
 from xnav.runs.html import Report
 
 
-@dataclasses.dataclass(frozen=True)
-class RandomWalk:
-  steps: int
-
-  @property
-  def config(self):
-    return types.SimpleNamespace(steps=self.steps)
-
-  def init(self, data, key, weights):
-    return weights["x"], jnp.zeros(0)
-
-  def update(self, data, key, state):
-    x = 0.9 * state[0] + jax.random.normal(key, state[0].shape)
-    return (x, state[1]), {"mean": x.mean()}
-
-  def weights(self, state):
-    return {"x": state[0]}
-
-
-def run(out, steps=20, **schedule):
-  runner = loop.Runner(
-    Path(out), loop.Schedule(**schedule), lambda h: {"mean": float(h["mean"].mean())}
-  )
-  return runner.run(
-    "walk", RandomWalk(steps), lambda: None, jax.random.key(0), {"x": np.ones(200_000, np.float32)}
-  )
-
-
-def assert_same(a, b):
-  np.testing.assert_array_equal(a.weights["x"], b.weights["x"])
-  np.testing.assert_array_equal(a.history["mean"], b.history["mean"])
-
-
 def test_a_paused_run_resumes_to_the_same_end(tmp_path):
-  assert [run(tmp_path / "a", minutes=1e-9).steps for _ in range(5)] == [5, 10, 15, 20, 20]
-  assert_same(run(tmp_path / "a"), run(tmp_path / "b"))
-  assert list((tmp_path / "a/tensorboard/walk").glob("events.*"))
+  steps = [toy.run(tmp_path / "a", minutes=1e-9)["steps"] for _ in range(5)]
+  assert steps == [5, 10, 15, 25, 30]
+  assert toy.run(tmp_path / "a") == toy.run(tmp_path / "b")
+  assert list((tmp_path / "a/tensorboard/first").glob("events.*"))
 
 
-def test_a_run_killed_while_it_saves_resumes_to_the_same_end(tmp_path):
-  code = f"from test_runs import run; run({str(tmp_path / 'a')!r}, 1000, checkpoint_seconds=0.0)"
-  saves, reached = tmp_path / "a/checkpoints/walk", [0]
+@pytest.mark.parametrize("vary", [None, {"seed": [0, 1]}])
+def test_a_run_or_grid_killed_while_it_saves_resumes_to_the_same_end(tmp_path, vary):
+  given = {"changes": {"first.steps": 400, "first.ballast": 25_000}, "vary": vary}
+  eager = {"out": tmp_path / "a", "checkpoint_seconds": 0.0, "count": 2 if vary else 1}
+  reached = [0]
 
   def newest():
-    return max((int(path.name) for path in saves.glob("*") if path.name.isdigit()), default=0)
+    saves = tmp_path.glob("a/cells/*/checkpoints/first/*" if vary else "a/checkpoints/first/*")
+    with contextlib.suppress(FileNotFoundError):
+      return max((int(path.name) for path in saves if path.name.isdigit()), default=0)
+    return 0
 
-  for seed in range(3):
-    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent) as process:
+  for seed in range(2):
+    with subprocess.Popen(toy.command(given | eager)) as process:
       while newest() <= reached[-1]:
         assert process.poll() is None
         time.sleep(0.01)
       time.sleep(random.Random(seed).uniform(0, 0.2))
       process.send_signal(signal.SIGKILL)
     reached.append(newest())
-  assert reached[-1] < 1000
-  assert_same(run(tmp_path / "a", 1000), run(tmp_path / "b", 1000))
+  assert reached[-1] < 400
+  assert toy.run(tmp_path / "a", **given) == toy.run(tmp_path / "b", **given)
 
 
 def test_a_folder_belongs_to_one_run(tmp_path):

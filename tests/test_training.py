@@ -9,19 +9,17 @@ import numpy as np
 import pytest
 
 from xnav import settings
-from xnav.navigation import expert
+from xnav.navigation import expert, methods
 from xnav.navigation.config import PRESETS
 from xnav.navigation.courses import build_courses
-from xnav.navigation.exploration import Exploration
 from xnav.navigation.fleet import Squad
 from xnav.navigation.legs import mover
 from xnav.navigation.planner import Planner
-from xnav.navigation.posttraining import Posttraining
 from xnav.navigation.pretraining import Pretraining
 from xnav.navigation.task import Task
 from xnav.robots.bodies import DINGO, G1, GO2
 from xnav.robots.physics import ENGINES
-from xnav.runs.loop import run_chunk
+from xnav.runs.placement import run_chunk
 from xnav.world.generators import FURNISHED, GENERATORS, generate
 
 TINY = {
@@ -51,12 +49,12 @@ SMALL_EYES = {
 
 
 @functools.cache
-def stages(engine="reduced", preset="quick", robots=(DINGO,)):
-  config = settings.override(PRESETS[preset], TINY | SMALL_EYES)
+def stages(engine="reduced", preset="quick", robots=(DINGO,), method="gqrm"):
+  changes = TINY | SMALL_EYES | {"method": method, "physics": engine, "gradient.batch": 2}
+  config = methods.settle(settings.override(PRESETS[preset], changes))
   planner = Planner(config.policy)
   tasks = tuple(Task(config.policy.driving, mover(robot, engine)) for robot in robots)
-  exploration = Exploration(config.exploration, planner)
-  post = Posttraining(config.posttraining, config.gqrm, exploration, tasks)
+  post = methods.posttraining(config, planner, tasks)
   return Pretraining(config.pretraining, planner, tasks), post
 
 

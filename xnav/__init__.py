@@ -2,14 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from xnav.api import convert, evaluate, export, keep_compiled, navigate, plan, serve, train
+from xnav.api import convert, evaluate, export, grid, keep_compiled, navigate, plan, serve, train
 from xnav.types import InputError
 
 if TYPE_CHECKING:
   from xnav.serving.navigator import Navigator
 
 __all__ = [
-  "InputError", "Navigator", "convert", "evaluate", "export", "navigate", "plan", "serve", "train",
+  "InputError", "Navigator", "convert", "evaluate", "export", "grid", "navigate", "plan", "serve",
+  "train",
 ]  # fmt: skip
 
 

@@ -4,7 +4,7 @@ Imports wait until a call, so that `import xnav` and `xnav --help` are instant.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ def train(
   policy: Place | None = None,
   minutes: float = 0.0,
   checkpoint_seconds: float = 60.0,
+  devices: int = 1,
   settings: Mapping[str, Any] | None = None,
 ) -> Metrics:
   """Trains, evaluates and reports. The same `out` resumes.
@@ -36,19 +37,70 @@ def train(
     policy: a shipped policy's name or a folder to start from.
     minutes: pause and report after this long; 0 runs to the end.
     checkpoint_seconds: time between checkpoints.
+    devices: how many of each host share the robots and the batches; 0 is all.
     settings: config fields by their flags' names, such as `{"seed": 1, "gqrm.top_k": 5}`.
   """
+  given = task, out, preset, scenes, policy, minutes, checkpoint_seconds, devices, settings
+  make, request, schedule, chosen = _training(*given)
+  from xnav.runs import recipe
+
+  memo = recipe.Memo()
+  return recipe.train(make(request, memo), memo, schedule, chosen)
+
+
+def grid(
+  task: str,
+  out: Place,
+  vary: Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Iterable[Any]]],
+  *,
+  preset: str = "default",
+  scenes: Place | Sequence[Place] = (),
+  policy: Place | None = None,
+  minutes: float = 0.0,
+  checkpoint_seconds: float = 60.0,
+  devices: int = 0,
+  settings: Mapping[str, Any] | None = None,
+) -> list[Metrics]:
+  """Trains a run for each combination of values, one to a device, and returns `grid.csv`'s rows.
+
+  `vary` holds lists of values by their settings' names, such as `{"seed": [0, 1, 2]}`. A list of
+  such mappings gives the cells of each. The rest is as for `train`.
+  """
+  given = task, out, preset, scenes, policy, minutes, checkpoint_seconds, devices, settings
+  make, request, schedule, chosen = _training(*given)
+  from xnav.runs.grid.train import train as run
+
+  return run(make, request, vary, schedule, chosen)
+
+
+def _training(
+  task: str,
+  out: Place,
+  preset: str,
+  scenes: Place | Sequence[Place],
+  policy: Place | None,
+  minutes: float,
+  checkpoint_seconds: float,
+  devices: int,
+  settings: Mapping[str, Any] | None,
+) -> tuple[Any, ...]:
+  """The task's kind of recipe, the request, the schedule and the devices."""
   _prepare(task, scenes)
+  from xnav.runs.devices import choose
+
+  chosen = choose(devices)  # Before anything else starts JAX.
   from xnav.runs.loop import Schedule
+  from xnav.runs.recipe import Request
 
   schedule = override(Schedule(), {"minutes": minutes, "checkpoint_seconds": checkpoint_seconds})
-  if task != "navigation":
-    from xnav.runs.locomotion.train import train as train_walk
+  request = Request(task, _path(out), preset, settings or {}, _name(policy), _names(scenes))
+  if task == "navigation":
+    from xnav.runs.navigation.train import NavigationRecipe
 
-    return train_walk(task, _path(out), preset, settings or {}, _name(policy), schedule)
-  from xnav.runs.navigation.train import train as run
+    return NavigationRecipe, request, schedule, chosen
+  from xnav.runs.locomotion.train import WalkingRecipe
 
-  return run(_path(out), preset, settings or {}, _names(scenes), _name(policy), schedule)
+  return WalkingRecipe, request, schedule, chosen
 
 
 def evaluate(

@@ -1,6 +1,9 @@
 """Writing files so that a kill never leaves half of one."""
 
+import csv
+import io
 import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,17 @@ def write_whole(path: Path, content: bytes | str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
   write_whole(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+  text = io.StringIO()
+  csv.writer(text).writerows([columns, *rows])
+  write_whole(path, text.getvalue())
+
+
+def inert(name: str) -> str:
+  """Keeps a spreadsheet from taking a file's name for a formula. It still names the same file."""
+  return f"./{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
 
 
 def read_versioned(path: Path, version: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from xnav.types import InputError
@@ -17,10 +17,22 @@ def setting(
   low: float = 0,
   high: float = math.inf,
   choices: tuple[str, ...] = (),
+  traced: bool | None = None,
+  divided: bool = False,
 ) -> T:
-  """Declares a config field. Numbers must lie in [low, high], and text among any `choices`."""
-  metadata = {"about": about, "low": low, "high": high, "choices": choices}
+  """Declares a config field. Numbers must lie in [low, high], and text among any `choices`.
+
+  A `traced` setting, as floats are unless told, is an input of the compiled training step and may
+  decide no shape or branch in Python. A `divided` one is shared out among the devices of a run.
+  """
+  metadata = {"about": about, "low": low, "high": high, "choices": choices, "divided": divided}
+  metadata["traced"] = type(default) is float if traced is None else traced
   return dataclasses.field(default=default, metadata=metadata)
+
+
+def compiled_in() -> Any:
+  """Declares a field none of whose own settings is traced."""
+  return dataclasses.field(metadata={"traced": False})
 
 
 def walk(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Mapping[str, Any]]]:
@@ -51,6 +63,43 @@ def adopt(config: T, stored: Mapping[str, Any], *skipped: str) -> T:
   """As `override`, but names that the config lacks are passed over."""
   names = flatten(config).keys() - set(skipped)
   return override(config, {name: value for name, value in stored.items() if name in names})
+
+
+def split(owner: T) -> tuple[T, list[Any]]:
+  """Nested dataclasses without their traced fields, which is hashable, and those fields' values."""
+  values: list[Any] = []
+  return _mapped(owner, "traced", lambda _, value: values.append(value)), values
+
+
+def join(template: T, values: Sequence[Any]) -> T:
+  """The inverse of `split`."""
+  rest = iter(values)
+  return _mapped(template, "traced", lambda *_: next(rest))
+
+
+def divide(owner: T, devices: int) -> T:
+  """One device's share."""
+
+  def share(name: str, size: int) -> int:
+    if size % devices:
+      raise InputError(f"{name} is {size}, which does not divide among {devices} devices")
+    return size // devices
+
+  return _mapped(owner, "divided", share)
+
+
+def _mapped(owner: Any, mark: str, change: Callable[[str, Any], Any], prefix: str = "") -> Any:
+  """Changes every field that has a mark. What holds none stays the same object, with its caches."""
+  if not dataclasses.is_dataclass(owner):
+    return owner
+  changes = {}
+  for field in dataclasses.fields(owner):
+    value, name, marked = getattr(owner, field.name), prefix + field.name, field.metadata.get(mark)
+    if marked:
+      changes[field.name] = change(name, value)
+    elif marked is None and (inner := _mapped(value, mark, change, f"{name}.")) is not value:
+      changes[field.name] = inner
+  return dataclasses.replace(owner, **changes) if changes else owner  # type: ignore[type-var]
 
 
 def choose(presets: Mapping[str, T], name: str) -> T:

@@ -83,7 +83,7 @@ def time_updates(release: Release, batch: int) -> tuple[float, float]:
   state = jax.device_put(jax.tree.map(fill, shapes))
   state = state.replace(transitions=state.transitions.replace(added=2))
   learn = jax.jit(stage.learn)  # Update 0 steps both the critic and the actor.
-  return theirs, timed("xnav", lambda: learn(state, key))
+  return theirs, timed("xnav", lambda: learn(courses, state, key))
 
 
 def main(_: list[str]) -> None:

@@ -19,7 +19,7 @@ from xnav.locomotion.config import PRESETS
 from xnav.locomotion.walk import Walk
 from xnav.rl.ppo import Ppo, act
 from xnav.robots.legged.go2 import GO2
-from xnav.runs.loop import run_chunk
+from xnav.runs.placement import run_chunk
 from xnav.types import Tree
 
 _TARGET = flags.DEFINE_float("target", 0.10, "Mean velocity error in m/s.")

@@ -1,6 +1,6 @@
 """Turns a command's own flags, and every field of its configs, into absl flags."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
@@ -31,6 +31,16 @@ class Parser:
   def add(self, name: str, about: str, repeatable: bool = False) -> None:
     define: Any = flags.DEFINE_multi_string if repeatable else flags.DEFINE_string
     define(name, None, about, flag_values=self._values)
+
+  def add_count(self, name: str, default: int, about: str) -> None:
+    flags.DEFINE_integer(name, default, about, flag_values=self._values)
+
+  def value_of(self, name: str, text: str) -> Any:
+    """Text, read as the flag would read it."""
+    try:
+      return self._values[name].parser.parse(text)
+    except ValueError as error:
+      raise InputError(f"{text!r} is no value for {name}") from error
 
   def add_config(self, config: Any) -> None:
     for name, value, metadata in settings.walk(config):
@@ -65,17 +75,6 @@ class Parser:
       default = "" if flag.default is None else f"={flag.default}"
       lines += [f"  --{flag.name}{default}", f"      {flag.help.splitlines()[0]}"]
     return "\n".join(lines)
-
-
-def training_parser(task: str, presets: Mapping[str, Any]) -> Parser:
-  from xnav.runs.loop import Schedule
-
-  parser = Parser(f"xnav train {task} --out DIR [flags]")
-  parser.add("preset", f"One of: {', '.join(presets)}. The values below are those of `default`.")
-  parser.add("policy", "A shipped policy's name or a folder to start from.")
-  parser.add_config(Schedule())
-  parser.add_config(presets["default"])
-  return parser
 
 
 def take(given: dict[str, Any], *names: str) -> dict[str, Any]:

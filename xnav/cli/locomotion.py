@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import xnav
-from xnav.cli.flags import Parser, take, training_parser
+from xnav.cli import training
+from xnav.cli.flags import Parser, take
 from xnav.locomotion.config import TASK_PRESETS, Setup
 from xnav.types import Metrics
 
@@ -12,9 +13,11 @@ _POLICY = "A shipped policy's name, a policy folder or a run's folder; by defaul
 
 
 def train(task: str, arguments: Sequence[str]) -> None:
-  given = training_parser(task, TASK_PRESETS[task]).parse(arguments)
-  own = take(given, "out", "preset", "policy", "minutes", "checkpoint_seconds")
-  _print(xnav.train(task, settings=given, **own), own["out"])
+  training.train(task, TASK_PRESETS[task], arguments, _show)
+
+
+def grid(task: str, arguments: Sequence[str]) -> None:
+  training.grid(task, TASK_PRESETS[task], arguments)
 
 
 def evaluate(task: str, arguments: Sequence[str]) -> None:
@@ -23,7 +26,8 @@ def evaluate(task: str, arguments: Sequence[str]) -> None:
   parser.add_config(Setup(robot=TASK_PRESETS[task]["default"].robot))
   given = parser.parse(arguments)
   own = take(given, "out", "policy")
-  _print(xnav.evaluate(task, settings=given, **own), own["out"])
+  _show(xnav.evaluate(task, settings=given, **own))
+  print(f"Report: {Path(own['out'], 'report.html')}")
 
 
 def export(task: str, arguments: Sequence[str]) -> None:
@@ -35,13 +39,10 @@ def export(task: str, arguments: Sequence[str]) -> None:
   print(f"Wrote policy.onnx, manifest.json and robot.xml to {given['out']}")
 
 
-def _print(metrics: Metrics, out: str) -> None:
+def _show(metrics: Metrics) -> None:
   print(
     "velocity error {velocity_error:.3f} m/s, turn error {turn_error:.3f} rad/s, falls "
     "{fall_rate:.1%} ({episodes} episodes, {ground} ground, {physics})".format(**metrics)
   )
   if "getup_trials" in metrics:
     print("{getup_failures} of {getup_trials} get-up and push trials failed".format(**metrics))
-  if not metrics.get("finished", True):
-    print("Paused. Run the same command to go on.")
-  print(f"Report: {Path(out, 'report.html')}")

@@ -8,13 +8,14 @@ from xnav.api import check_task
 from xnav.cli.flags import HelpRequestedError
 from xnav.types import InputError
 
-_WITH_TASK = ("train", "evaluate", "export")
+_WITH_TASK = ("train", "grid", "evaluate", "export")
 _FOR_ROBOTS = ("plan", "serve", "convert")
 _COMMANDS = (*_WITH_TASK, "navigate", *_FOR_ROBOTS)
 _HELP = ("--help", "-h", "help")
 _USAGE = """usage: xnav COMMAND [flags]
 
   xnav train TASK --out DIR      train, evaluate and report; the same --out resumes
+  xnav grid TASK --out DIR       train for each --vary KEY=A,B, across devices, and tabulate
   xnav evaluate TASK --out DIR   score a policy, by default the shipped one
   xnav navigate --out DIR        drive one episode in a scene, map or world, and animate it
   xnav export TASK --out DIR     write a policy as ONNX, with a manifest

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import xnav
-from xnav.cli.flags import Parser, take, training_parser
+from xnav.cli import training
+from xnav.cli.flags import Parser, take
 from xnav.navigation.config import PRESETS
 from xnav.runs.navigation.evaluate import Options
 from xnav.types import Metrics
@@ -14,16 +15,15 @@ _POLICY = "A shipped policy's name, a policy folder or a run's folder; by defaul
 
 
 def train(task: str, arguments: Sequence[str]) -> None:
-  parser = training_parser(task, PRESETS)
-  parser.add("scene", f"Where to train; repeatable. {_SCENE}", repeatable=True)
-  given = parser.parse(arguments)
-  own = take(given, "out", "preset", "policy", "minutes", "checkpoint_seconds")
-  metrics = xnav.train(task, scenes=given.pop("scene", ()), settings=given, **own)
-  print(f"before post-training: {_scores(metrics, 'pretrained_')}")
-  print(f"after post-training:  {_scores(metrics)}")
-  if not metrics["finished"]:
-    print("Paused. Run the same command to go on.")
-  print(f"Report: {Path(own['out'], 'report.html')}")
+  def show(metrics: Metrics) -> None:
+    print(f"before post-training: {_scores(metrics, 'pretrained_')}")
+    print(f"after post-training:  {_scores(metrics)}")
+
+  training.train(task, PRESETS, arguments, show, _SCENE)
+
+
+def grid(task: str, arguments: Sequence[str]) -> None:
+  training.grid(task, PRESETS, arguments, _SCENE)
 
 
 def evaluate(task: str, arguments: Sequence[str]) -> None:

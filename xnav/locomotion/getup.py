@@ -33,10 +33,10 @@ class Attempt(struct.PyTreeNode):
   up_for: jax.Array  # s.
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class GetUp:
   task: Recover
-  walker_weights: Tree
+  walker_weights: Tree = dataclasses.field(metadata={"traced": True})
 
   @property
   def action_size(self) -> int:

@@ -14,7 +14,7 @@ from xnav.locomotion import evaluation, getup, getup_trials, recover
 from xnav.locomotion.walk import Walk
 from xnav.rl.learner import Learner, adam
 from xnav.rl.ppo import Ppo, PpoConfig, PpoState, act, shuffled_batches
-from xnav.settings import setting
+from xnav.settings import compiled_in, setting
 from xnav.types import Metrics, Tree
 
 _CHECKED_SPEEDS = np.array([-0.4, -0.2, 0, 0.1, 0.15, 0.2, 0.3, 0.4], np.float32)
@@ -30,7 +30,9 @@ class CloningConfig:
   dead_zone_fix: bool = setting(
     True, "Give the walking teacher the command that makes it reach ours, and a first step."
   )
-  check_every: int = setting(40, "Iterations between evaluations of the checkpoint.", low=1)
+  check_every: int = setting(
+    40, "Iterations between evaluations of the checkpoint.", low=1, traced=True
+  )
   check_trials: int = setting(20, "Get-up trials of each kind in one of those.", low=1)
 
 
@@ -63,7 +65,7 @@ class VelstandState(struct.PyTreeNode):
 class Velstand:
   cloning: CloningConfig
   ppo: Ppo
-  walk: Walk  # For checking checkpoints; a fall ends its episodes.
+  walk: Walk = compiled_in()  # For checking checkpoints; a fall ends its episodes.
 
   @property
   def config(self) -> PpoConfig:
@@ -74,7 +76,7 @@ class Velstand:
     youth = jnp.full(1, 10.0 * self.config.robots * self.config.horizon)
     statistics = {role: {**held, "count": youth} for role, held in weights["statistics"].items()}
     # The walker's noise would shake the robot into walking, and hide a dead zone from training.
-    quiet = jnp.full_like(weights["log_noise"], np.log(self.config.noise))
+    quiet = jnp.full_like(weights["log_noise"], jnp.log(self.config.noise))
     state = self.ppo.init(None, key, {**weights, "statistics": statistics, "log_noise": quiet})
     cloning = self._optimiser.init(weights["actor"])
     return VelstandState(state, cloning, self.ppo.weights(state), jnp.float32(1e6))

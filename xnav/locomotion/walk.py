@@ -182,10 +182,9 @@ class Walk:
     begin = sum(self.sizes[name] for name in names[: names.index(part)])
     return slice(begin, begin + self.sizes[part])
 
-  @functools.cached_property
+  @property
   def sizes(self) -> dict[str, int]:
-    shapes = jax.eval_shape(lambda: self.parts(self.begin(jax.random.key(0), 0, 0, 0)))
-    return {name: shape.size for name, shape in shapes.items()}
+    return _sizes(self.rig)
 
   def observe(self, key: jax.Array, walker: Walker) -> dict[str, jax.Array]:
     parts, names = self.parts(walker), self.rig.robot.observation
@@ -289,3 +288,10 @@ class Walk:
     kick = push * walker.level * config.push * self.rig.robot.forward_range[1] * (2 * draws[2:] - 1)
     body = walker.body.replace(physics=physics.replace(qvel=physics.qvel.at[:2].add(kick)))
     return geometry.select(change, self.command(command_key, walker), walker).replace(body=body)
+
+
+@functools.cache
+def _sizes(rig: Rig) -> dict[str, int]:
+  walk = Walk(WalkConfig(), rig, "")
+  shapes = jax.eval_shape(lambda: walk.parts(walk.begin(jax.random.key(0), 0, 0, 0)))
+  return {name: shape.size for name, shape in shapes.items()}

@@ -2,8 +2,10 @@
 
 import dataclasses
 
+from xnav.navigation.baselines import DppoConfig, DsrlConfig
 from xnav.navigation.evaluation import EvaluationConfig
 from xnav.navigation.exploration import ExplorationConfig
+from xnav.navigation.first_order import GradientConfig
 from xnav.navigation.fleet import ANY
 from xnav.navigation.gqrm import GqrmConfig
 from xnav.navigation.planner import PolicyConfig
@@ -26,11 +28,19 @@ class Config:
     12_000, "Goals shared among all scenes; each takes 74 kB.", low=1, high=50_000
   )
   episodes: int = setting(60, "Test episodes for each scene or generator.", low=1, high=10_000)
+  method: str = setting(
+    "gqrm",
+    "How to post-train. `gradient` descends the task's cost, and the last four are baselines.",
+    choices=("gqrm", "gqrm+gradient", "gradient", "dpmd", "dppo", "dsrl", "sft"),
+  )
   policy: PolicyConfig = PolicyConfig()
   pretraining: PretrainingConfig = PretrainingConfig()
   posttraining: PosttrainingConfig = PosttrainingConfig()
   exploration: ExplorationConfig = ExplorationConfig()
   gqrm: GqrmConfig = GqrmConfig()
+  gradient: GradientConfig = GradientConfig()
+  dppo: DppoConfig = DppoConfig()
+  dsrl: DsrlConfig = DsrlConfig()
   evaluation: EvaluationConfig = EvaluationConfig()
 
   def check(self) -> None:
@@ -41,6 +51,8 @@ class Config:
       raise InputError("posttraining.mirror must be off with the vit encoder")
     if self.pretraining.rgb_weights and not is_vit:
       raise InputError("pretraining.rgb_weights needs the vit encoder")
+    if self.method == "dppo" and self.posttraining.warmup_steps < 3:
+      raise InputError("dppo learns from four plans in a row, so warmup_steps must be at least 3")
     group = (
       self.posttraining.fresh_candidates or self.exploration.samples + self.exploration.perturbed
     )
@@ -52,7 +64,7 @@ _QUICK = {
   "robot": "dingo",
   "layouts": 300,
   "goals": 3600,
-  "episodes": 40,
+  "episodes": 50,
   "pretraining.steps": 300,
   "posttraining.steps": 550,
 }

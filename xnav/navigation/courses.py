@@ -42,15 +42,28 @@ class Courses(struct.PyTreeNode):
     course = jax.random.randint(course_key, (), 0, len(self.goal))
     start = self.starts[course, jax.random.randint(start_key, (), 0, _STARTS)]
     yaw = jax.random.uniform(yaw_key, minval=-jnp.pi, maxval=jnp.pi)
-    body, pose = jax.tree.map(lambda x: x[course], self.body), jnp.append(start, yaw)
-    return course, task.begin(begin_key, body, self.scene[course], pose, self.goal[course])
+    return course, self.begin(task, begin_key, course, jnp.append(start, yaw))
+
+  def begin(self, task: Task, key: jax.Array, course: jax.Array, pose: jax.Array) -> Episode:
+    body = jax.tree.map(lambda x: x[course], self.body)
+    return task.begin(key, body, self.scene[course], pose, self.goal[course])
 
   def cost_to_go(self, course: jax.Array, point: jax.Array) -> jax.Array:
     """Geodesic distance from a `[2]` point, in which tight passages count as longer."""
     index = (point - self.corner[course]) / CELL - 0.5
     inside = jnp.clip(index, 0, _SIDE - 1.001)
     low = inside.astype(jnp.int32)
-    patch = jax.lax.dynamic_slice(self.fields, (course, *low), (1, 2, 2))[0] / 1000.0
+    patch = (
+      jax.lax.dynamic_slice(
+        self.fields,
+        (
+          jnp.int32(course),
+          *low,
+        ),
+        (1, 2, 2),
+      )[0]
+      / 1000.0
+    )
     x, y = inside - low
     along_x = patch[0] * (1 - x) + patch[1] * x
     return along_x[0] * (1 - y) + along_x[1] * y + CELL * abs(index - inside).sum()

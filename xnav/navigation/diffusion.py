@@ -14,6 +14,9 @@ _BEFORE = np.append(1.0, ALPHA_BAR[:-1])
 _FROM_CLEAN = np.sqrt(_BEFORE) * BETA / (1 - ALPHA_BAR)
 _FROM_NOISY = np.sqrt(1 - BETA) * (1 - _BEFORE) / (1 - ALPHA_BAR)
 _SIGMA = np.sqrt(BETA * (1 - _BEFORE) / (1 - ALPHA_BAR))
+_KEPT = np.sqrt((1 - _BEFORE) / (1 - ALPHA_BAR))
+_DDPM = np.array([_FROM_CLEAN, _FROM_NOISY, _SIGMA])
+_DDIM = np.array([np.sqrt(_BEFORE) - _KEPT * np.sqrt(ALPHA_BAR), _KEPT, 0 * _SIGMA])
 
 Pull = Callable[[jax.Array], jax.Array]  # From predicted clean actions to a push on them.
 Network = Callable[[jax.Array, jax.Array], jax.Array]  # Noisy actions and a step, to its output.
@@ -36,11 +39,11 @@ def clean_estimate(network: Network, predicts: str, noisy: jax.Array, step: jax.
   return jnp.clip(clean, -1, 1)
 
 
-def posterior(clean: jax.Array, noisy: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
-  """The mean and deviation of the next, less noisy, sample."""
-  from_clean, from_noisy, sigma = jnp.array([_FROM_CLEAN, _FROM_NOISY, _SIGMA], noisy.dtype)[
-    :, step
-  ]
+def posterior(
+  clean: jax.Array, noisy: jax.Array, step: jax.Array, ddim: bool = False
+) -> tuple[jax.Array, jax.Array]:
+  """The mean and deviation of the next, less noisy, sample. DDIM (Song et al. 2021) adds none."""
+  from_clean, from_noisy, sigma = jnp.array(_DDIM if ddim else _DDPM, noisy.dtype)[:, step]
   return from_clean * clean + from_noisy * noisy, sigma
 
 
@@ -52,6 +55,7 @@ def denoise(
   first: int,
   last: int,
   pull: Pull | None = None,
+  ddim: bool = False,
 ) -> jax.Array:
   """Runs steps `first` down to `last`, both included, with a row of `noise` for each step.
 
@@ -60,7 +64,7 @@ def denoise(
 
   def step_back(x: jax.Array, step: jax.Array) -> tuple[jax.Array, None]:
     clean, pull_back = jax.vjp(lambda x: clean_estimate(network, predicts, x, step), x)
-    mean, sigma = posterior(clean, x, step)
+    mean, sigma = posterior(clean, x, step, ddim)
     if pull is not None:
       mean += _scales(step)[0] * pull_back(pull(clean))[0]
     return mean + sigma * noise[step], None

@@ -12,10 +12,11 @@ import scipy.special
 
 from xnav import geometry
 from xnav.navigation import guidance, senses
+from xnav.navigation.eyes import Tokens
 from xnav.navigation.planner import Plan, Planner
+from xnav.navigation.policy import Policy
 from xnav.navigation.suite import Trial, whole_scene_gaps
 from xnav.navigation.task import GOAL_RADIUS, TIME_LIMIT, Episode, Task, Trace
-from xnav.nets.linear import halved
 from xnav.robots.bodies import CONTROL_DT, Body, Robot
 from xnav.settings import setting
 from xnav.types import InputError, Metrics, Tree
@@ -95,10 +96,9 @@ class Result:
 
 
 def drive_trials(
-  planner: Planner,
+  policy: Policy,
   task: Task,
   robot: Robot,
-  weights: Tree,
   trials: Sequence[Trial],
   config: EvaluationConfig,
   seed: int,
@@ -109,7 +109,8 @@ def drive_trials(
   """Results in the trials' order. The first `record` of them keep their `Moment`s."""
   scenes = {scene: number for number, scene in enumerate(dict.fromkeys(t.scene for t in trials))}
   atlas = build_atlas(list(scenes), robot.body.camera.reach, robot.body.touch_range)
-  weights, body = jax.device_put((halved(weights), jax.tree.map(np.float32, robot.body)))
+  planner, weights = policy.planner, policy.on_device()
+  body = jax.device_put(jax.tree.map(np.float32, robot.body))
   setups = (
     np.array([scenes[trial.scene] for trial in trials], np.int32),
     np.array([trial.start for trial in trials], np.float32),
@@ -217,8 +218,8 @@ def _think(
     plan = planner.plan(
       weights, plan_key, observation, config.candidates, config.source, guide, config.goal_kind
     )
-    ranges = task.pilot.observe(body, episode.mind, episode.odometry, observation.goal).ranges
-    return episode, plan.path, Moment(episode.pose, depth, ranges.min(0), plan)
+    remembered = observation.remembered if isinstance(observation, Tokens) else observation
+    return episode, plan.path, Moment(episode.pose, depth, remembered.ranges.min(0), plan)
 
   return jax.vmap(think)(*slots)
 

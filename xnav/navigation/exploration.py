@@ -25,7 +25,9 @@ class ExplorationConfig:
   perturbed: int = setting(12, "Perturbed candidates made from them.", low=1)
   random_choice: float = setting(0.2, "Chance of driving a random perturbed candidate.", high=1)
   best_of_all: bool = setting(True, "Unperturbed candidates compete with the perturbed ones.")
-  greedy_every: int = setting(3, "One in so many episodes drives the best unperturbed path.", low=1)
+  greedy_every: int = setting(
+    3, "One in so many episodes drives the best unperturbed path.", low=1, traced=True
+  )
   perturbation: PerturbationConfig = PerturbationConfig()
   reward: rewards.RewardConfig = rewards.RewardConfig()
 
@@ -36,10 +38,11 @@ class Group(struct.PyTreeNode):
   observation: Input
   actions: jax.Array  # [C, 24, 3] float16.
   values: jax.Array  # [C]
+  notes: Tree = None  # What else a method's actor update needs.
 
   def mirrored(self) -> "Group":
     assert isinstance(self.observation, Observation)
-    return Group(self.observation.mirrored(), paths.mirror(self.actions), self.values)
+    return self.replace(observation=self.observation.mirrored(), actions=paths.mirror(self.actions))
 
 
 class Transition(struct.PyTreeNode):
@@ -91,7 +94,9 @@ class Exploration:
       sampled[order % counts[0]],
       no_goal[order * counts[1] // counts[2]],
     )
-    candidates = jnp.concatenate([sampled, perturbed])
+    return self.scored(weights, observation, jnp.concatenate([sampled, perturbed]))
+
+  def scored(self, weights: Tree, observation: Input, candidates: jax.Array) -> Group:
     actions = self.planner.actions(candidates).astype(jnp.float16)
     return Group(observation, actions, self.planner.score(weights, observation, candidates))
 
@@ -113,7 +118,7 @@ class Exploration:
     counts = config.samples, config.no_goal_samples, config.perturbed
     group = self.propose(weights, propose_key, observation, counts)
     is_greedy = explorer.number % config.greedy_every == 0
-    greedy, exploring = self._choose(choice_key, group.values, warm)
+    greedy, exploring = self.choose(choice_key, group.values, warm)
     action = group.actions[jnp.where(is_greedy, greedy, exploring)]
 
     start, path = episode.pose, paths.from_action(action.astype(jnp.float32))
@@ -138,6 +143,7 @@ class Exploration:
       outcome.terminated,
       ~(failed | outcome.truncated),
     )
+    group = group.replace(notes=self.note(group, explorer, transition))
     over = outcome.terminated | outcome.truncated | failed
     fresh = self.begin(weights, task, courses, reset_key, explorer.number + 1)
     explorer = geometry.select(over, fresh, explorer.replace(episode=episode, ledger=ledger))
@@ -152,7 +158,11 @@ class Exploration:
     }
     return explorer, transition, group, tally
 
-  def _choose(
+  def note(self, group: Group, before: Explorer, step: Transition) -> Tree:
+    """The group's `notes`, once its plan has been driven."""
+    return None
+
+  def choose(
     self, key: jax.Array, values: jax.Array, warm: jax.Array
   ) -> tuple[jax.Array, jax.Array]:
     """The policy's own choice of candidate, and the exploring one."""

@@ -14,15 +14,18 @@ TARGET_ENTROPY = -48.0
 class GqrmConfig:
   normaliser: str = setting(
     "released",
-    "Deviation that scales a group's centred values: its own (paper) or the batch's (released).",
-    choices=("paper", "released"),
+    "Values are centred and scaled by state (paper), centred by state and scaled by the batch "
+    "(released), or both by the batch.",
+    choices=("paper", "released", "batch"),
   )
   gain: float = setting(2.0, "Factor on the normalised values.")
   clip: float = setting(3.0, "Largest size of a normalised value.")
   top_k: int = setting(3, "Candidates of each state that are imitated.", low=1)
   temperature: float = setting(1.0, "Starting temperature of the weights.", low=1e-2)
   temperature_rate: float = setting(2e-3, "Adam's learning rate for the log temperature.")
-  temperature_every: int = setting(100, "Updates between steps of the temperature.", low=1)
+  temperature_every: int = setting(
+    100, "Updates between steps of the temperature.", low=1, traced=True
+  )
 
 
 def reweight(
@@ -34,9 +37,12 @@ def reweight(
   def reweight_group(group: jax.Array) -> tuple[jax.Array, jax.Array]:
     deviation = jnp.std(group) if config.normaliser == "paper" else batch_deviation
     best, kept = jax.lax.top_k(group, config.top_k)
-    advantage = config.gain * (best - group.mean()) / (deviation + 1e-6)
+    centre = values.mean() if config.normaliser == "batch" else group.mean()
+    advantage = config.gain * (best - centre) / (deviation + 1e-6)
     weight = jnp.exp(jnp.clip(advantage, -config.clip, config.clip) / temperature)
-    return kept, weight if config.normaliser == "paper" else jnp.where(advantage > 0, weight, 0.0)
+    return kept, jnp.where(
+      advantage > 0, weight, 0.0
+    ) if config.normaliser == "released" else weight
 
   return jax.vmap(reweight_group)(values)
 

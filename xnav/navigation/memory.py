@@ -89,6 +89,11 @@ def from_each(poses: jax.Array, x: jax.Array, y: jax.Array) -> tuple[jax.Array, 
   return cos * (x - from_x) + sin * (y - from_y), cos * (y - from_y) - sin * (x - from_x)
 
 
+def trusted(memory: Memory, beyond: float) -> Memory:
+  """As if no lens had been blind to the floor further off than this."""
+  return memory.replace(lenses=memory.lenses.at[:, 4].min(beyond))
+
+
 def sightings(memory: Memory, x: jax.Array, y: jax.Array) -> jax.Array:
   """Whether each keyframe saw each of `[N]` points to be empty, down to the floor, `[K, N]`."""
   ahead, left = from_each(memory.lenses, x, y)

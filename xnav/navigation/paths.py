@@ -41,18 +41,25 @@ def resampled(path: jax.Array, spacing: jax.Array) -> jax.Array:
   return geometry.travel(steps, geometry.safe_norm(steps), spacing * jnp.arange(1, WAYPOINTS + 1))
 
 
+def nearest(path: jax.Array, point: jax.Array) -> tuple[jax.Array, jax.Array]:
+  """How far along a path is its nearest place to a point, and how far that is from the point."""
+  steps = reference.segments(path)
+  lengths = geometry.safe_norm(steps)
+  begins, offsets = geometry.running_sum(lengths) - lengths, point - (path - steps)
+  shares = jnp.clip(jnp.sum(offsets * steps, 1) / jnp.maximum(lengths**2, 1e-9), 0, 1)
+  apart = geometry.safe_norm(offsets - shares[:, None] * steps)
+  # The slight preference for the start settles a path that doubles back on itself.
+  segment = jnp.argmin(apart + 0.02 * begins)
+  return (begins + shares * lengths)[segment], apart[segment]
+
+
 def remainder(path: jax.Array, pose: jax.Array, skip: jax.Array) -> jax.Array:
   """What is left of a path for a robot now at `pose`, in that pose's frame.
 
   It begins `skip` metres past the nearest point. At the path's end, nothing is left.
   """
-  steps = reference.segments(path)
+  steps, (passed, _) = reference.segments(path), nearest(path, pose[:2])
   lengths = geometry.safe_norm(steps)
-  begins, offsets = geometry.running_sum(lengths) - lengths, pose[:2] - (path - steps)
-  shares = jnp.clip(jnp.sum(offsets * steps, 1) / jnp.maximum(lengths**2, 1e-9), 0, 1)
-  # The slight preference for the start settles a path that doubles back on itself.
-  nearest = jnp.argmin(geometry.safe_norm(offsets - shares[:, None] * steps) + 0.02 * begins)
-  passed = (begins + shares * lengths)[nearest]
   rest = jnp.maximum(lengths.sum() - passed - skip, 0) * jnp.linspace(0, 1, WAYPOINTS)
   left = geometry.to_frame(pose, geometry.travel(steps, lengths, passed + skip + rest))
   return left * (lengths.sum() - passed > _NEAR_END)

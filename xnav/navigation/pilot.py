@@ -30,6 +30,16 @@ _HELD_HASTE = 3.0  # Time held by the safety stop counts so many times more towa
 
 
 @dataclasses.dataclass(frozen=True)
+class TrackerWeights:
+  """Of the MPC's squared errors and commands. X-NavDP has these, but for a heading of 0."""
+
+  position: float = setting(10.0, "Of the distance from the reference.", low=1e-3)
+  heading: float = setting(1.0, "Of the heading; it counts only with `limits` timing.")
+  speed: float = setting(0.05, "Of the speed.")
+  turn: float = setting(0.05, "Of the turning rate.")
+
+
+@dataclasses.dataclass(frozen=True)
 class DrivingConfig:
   plan_seconds: float = setting(2.0, "How long a plan is followed in training.", low=0.1, high=3.0)
   replan_seconds: float = setting(1.0, "The same in tests and on a robot.", low=0.1, high=3.0)
@@ -50,6 +60,7 @@ class DrivingConfig:
   )
   seen_to_floor: bool = setting(True, "The encoder counts space as seen only where the floor was.")
   safety: bool = setting(True, "Slow and stop for what was seen, for unknown space and when blind.")
+  tracker: TrackerWeights = TrackerWeights()
 
   @property
   def plan_steps(self) -> int:
@@ -114,9 +125,7 @@ class Pilot:
     motion = jnp.concatenate([mind.wanted, driven]) / jnp.maximum(mind.seconds, CONTROL_DT)
     if self.config.memory == "frames":
       pose, motion = mind.memory.poses[mind.memory.head - 1] % 1e3, 0 * motion
-    memory = mind.memory
-    if not self.config.seen_to_floor:
-      memory = memory.replace(lenses=memory.lenses.at[:, 4].set(0.0))
+    memory = mind.memory if self.config.seen_to_floor else memories.trusted(mind.memory, 0.0)
     return observe(memory, body.form, pose, goal, motion)
 
   def adopt(self, mind: Mind, path: jax.Array, pose: jax.Array) -> Mind:
@@ -142,10 +151,13 @@ class Pilot:
     return self._track(body, path, _OPEN_HORIZON)
 
   def _track(self, body: Body, path: jax.Array, horizon: int) -> jax.Array:
-    by_limits = self.config.timing == "limits"
+    by_limits, weights = self.config.timing == "limits", self.config.tracker
     timing = reference.timed if by_limits else reference.constant
     tracker = ilqr.Tracker(
-      heading_weight=1.0 if by_limits else 0.0,
+      position_weight=weights.position,
+      heading_weight=weights.heading if by_limits else 0.0,
+      speed_weight=weights.speed,
+      turn_weight=weights.turn,
       max_speed=body.max_speed,
       max_turn=body.max_turn,
       dt=CONTROL_DT,

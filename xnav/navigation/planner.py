@@ -22,8 +22,10 @@ from xnav.navigation.observation import observe
 from xnav.navigation.pilot import DrivingConfig
 from xnav.navigation.vision import Vision
 from xnav.robots.bodies import DINGO
-from xnav.settings import setting
+from xnav.settings import compiled_in, setting
 from xnav.types import InputError, Tree
+
+_STEERING_GAIN = 5.0  # From the size of actions to that of noise.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +35,7 @@ class PolicyConfig:
   network: NetworkConfig = NetworkConfig()
   driving: DrivingConfig = DrivingConfig()
   tuned_steps: int = setting(8, "Low-noise steps that post-training changes.", 1, diffusion.STEPS)
+  steering: float = setting(0.0, "DSRL: the most by which the tuned actor shifts the first noise.")
 
   def check(self) -> None:
     network = self.network
@@ -65,7 +68,7 @@ class Plan(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Planner:
-  config: PolicyConfig
+  config: PolicyConfig = compiled_in()
 
   @property
   def actor(self) -> Actor:
@@ -118,6 +121,15 @@ class Planner:
   ) -> tuple[Context, Context]:
     return self.actor.apply({"params": actor}, observation, conditioning, method="contexts")  # type: ignore[return-value]
 
+  def base_network(self, weights: Tree, observation: Input, goal: bool = True) -> diffusion.Network:
+    return self.network(weights["base"], self.contexts(weights["base"], observation)[not goal])
+
+  def noise_shift(self, weights: Tree, observation: Input) -> jax.Array:
+    """What a `steering` policy adds to the first noise: how far its tuned actor has moved."""
+    given, most = (jnp.zeros((1, paths.WAYPOINTS, 3)), jnp.int32(0)), self.config.steering
+    tuned, base = self.tuned_network(weights, observation), self.base_network(weights, observation)
+    return most * jnp.tanh(_STEERING_GAIN * (tuned(*given) - base(*given)) / most)
+
   def tuned_network(self, weights: Tree, observation: Input) -> diffusion.Network:
     conditioning, actor = self.conditioning(weights, observation), weights["tuned"]
     return self.network(actor, self.contexts(actor, observation, conditioning)[0])
@@ -148,9 +160,11 @@ class Planner:
     guide: guidance.Guide | None = None,
   ) -> jax.Array:
     """Smoothed paths `[C, 24, 2]` from the goal branch, or from the frozen no-goal branch."""
-    base = self.network(weights["base"], self.contexts(weights["base"], observation)[not goal])
-    tuned = self.tuned_network(weights, observation) if goal and "tuned" in weights else base
+    base, is_tuned = self.base_network(weights, observation, goal), goal and "tuned" in weights
+    steered = is_tuned and self.config.steering > 0
+    tuned = self.tuned_network(weights, observation) if is_tuned and not steered else base
     x, predicts = noise[diffusion.STEPS], self.config.network.predicts
+    x = x + self.noise_shift(weights, observation) if steered else x
     split = self.config.tuned_steps if guide or tuned is not base else 0
 
     def pull(clean: jax.Array) -> jax.Array:
@@ -158,9 +172,9 @@ class Planner:
       return guidance.strengths(len(x))[:, None, None] * guide.weights * (guide.target - clean)
 
     if split < diffusion.STEPS:
-      x = diffusion.denoise(base, predicts, noise, x, diffusion.STEPS - 1, split)
+      x = diffusion.denoise(base, predicts, noise, x, diffusion.STEPS - 1, split, ddim=steered)
     if split:
-      x = diffusion.denoise(tuned, predicts, noise, x, split - 1, 0, guide and pull)
+      x = diffusion.denoise(tuned, predicts, noise, x, split - 1, 0, guide and pull, steered)
     sampled = jax.vmap(paths.from_action)(x)
     if goal and self.config.driving.reverse_cut:
       sampled = jax.vmap(paths.reverse_cut)(sampled)

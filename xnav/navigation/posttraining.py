@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from xnav import geometry
+from xnav import geometry, replicas
 from xnav.navigation import diffusion, fleet, gqrm
 from xnav.navigation.courses import Courses
 from xnav.navigation.exploration import Exploration, Explorer, Group, Transition
@@ -27,13 +27,13 @@ _RECENT = 8  # Plans of each robot whose candidates are kept for the actor.
 @dataclasses.dataclass(frozen=True)
 class PosttrainingConfig:
   steps: int = setting(3800, "Plans that each robot makes.")
-  robots: int = setting(192, "Robots that explore side by side.", low=1)
+  robots: int = setting(192, "Robots that explore side by side.", low=1, divided=True)
   replay: int = setting(300, "Plans of each robot that are kept.", low=2)
-  warmup_steps: int = setting(8, "Plans before the first update.", low=1)
-  critic_only_updates: int = setting(150, "Updates before the actor starts to learn.")
+  warmup_steps: int = setting(8, "Plans before the first update.", low=1, traced=True)
+  critic_only_updates: int = setting(150, "Updates before the actor starts to learn.", traced=True)
   updates: int = setting(8, "Updates after each plan.", low=1)
   actor_every: int = setting(2, "The actor learns on one in so many updates.", low=1)
-  batch: int = setting(128, "States in an update.", low=2)
+  batch: int = setting(128, "States in an update.", low=2, divided=True)
   discount: float = setting(0.92, "Discount for each plan.", high=1)
   target_rate: float = setting(
     0.02, "Share by which the target critic follows in an update.", high=1
@@ -121,14 +121,14 @@ class Posttraining:
 
     def learn(index: jax.Array, carry: tuple[Learning, Metrics]) -> tuple[Learning, Metrics]:
       learning, metrics = self.learn(
-        state.replace(learning=carry[0]), jax.random.fold_in(learn_key, index)
+        courses, state.replace(learning=carry[0]), jax.random.fold_in(learn_key, index)
       )
       return learning, jax.tree.map(lambda total, x: total + x / config.updates, carry[1], metrics)
 
     count = jnp.where(state.transitions.added > config.warmup_steps, config.updates, 0)
     nothing = dict.fromkeys(("critic_loss", "value", "actor_loss"), jnp.float32(0))
     learning, metrics = jax.lax.fori_loop(0, count, learn, (state.learning, nothing))
-    metrics |= {name: x.sum() for name, x in tally.items()}
+    metrics |= replicas.total({name: x.sum() for name, x in tally.items()})
     metrics |= {
       "reward": tally["reward"].mean(),
       "stopped": tally["stopped"].mean(),
@@ -164,7 +164,9 @@ class Posttraining:
   def _thermostat(self) -> optax.GradientTransformation:
     return optax.adam(self.gqrm.temperature_rate)
 
-  def learn(self, state: PosttrainingState, key: jax.Array) -> tuple[Learning, Metrics]:
+  def learn(
+    self, courses: Sequence[Courses], state: PosttrainingState, key: jax.Array
+  ) -> tuple[Learning, Metrics]:
     """One update: the critic always; the actor and the temperature when their turn has come."""
     config, learning = self.config, state.learning
     critic_key, actor_key = jax.random.split(key)
@@ -172,9 +174,14 @@ class Posttraining:
     learning = learning.replace(actor=_share(critic, learning.actor))
     state = state.replace(learning=learning)
     beyond = learning.updates - config.critic_only_updates
+
+    def loss(actor: Tree) -> tuple[jax.Array, Metrics]:
+      value = self.actor_loss(courses, state, actor_key, self._for_loss(actor, "tuned"))
+      return value, {"actor_loss": value}
+
     actor, actor_loss = jax.lax.cond(
       (beyond >= 0) & (beyond % config.actor_every == 0),
-      lambda: self._fit_actor(state, actor_key),
+      lambda: learning.actor.descend(self._optimiser("actor"), loss),
       lambda: (learning.actor, {"actor_loss": jnp.float32(0)}),
     )
     critic = _share(actor, critic)
@@ -216,14 +223,17 @@ class Posttraining:
 
     return state.learning.critic.descend(self._optimiser("critic"), loss)
 
-  def _fit_actor(self, state: PosttrainingState, key: jax.Array) -> tuple[Learner, Metrics]:
+  def actor_loss(
+    self, courses: Sequence[Courses], state: PosttrainingState, key: jax.Array, actor: Tree
+  ) -> jax.Array:
+    """GQRM's. The other methods put theirs in its place."""
     config, planner = self.config, self.exploration.planner
     group_key, fit_key = jax.random.split(key)
     groups = self._actor_groups(state, group_key)
     temperature = jnp.exp(state.learning.log_temperature.weights)
     kept, weights = gqrm.reweight(self.gqrm, groups.values, temperature)
 
-    def fit(actor: Tree, key: jax.Array, group: Group, kept: jax.Array) -> jax.Array:
+    def fit(key: jax.Array, group: Group, kept: jax.Array) -> jax.Array:
       noise_key, step_key = jax.random.split(key)
       network = planner.tuned_network(actor, group.observation)
       actions = group.actions[kept].astype(jnp.float32)
@@ -238,13 +248,7 @@ class Posttraining:
       )
       return jax.vmap(at_step)(steps).sum(0)
 
-    def loss(actor: Tree) -> tuple[jax.Array, Metrics]:
-      keys = jax.random.split(fit_key, config.batch)
-      errors = jax.vmap(fit, (None, 0, 0, 0))(self._for_loss(actor, "tuned"), keys, groups, kept)
-      error = jnp.mean(weights * errors)
-      return error, {"actor_loss": error}
-
-    return state.learning.actor.descend(self._optimiser("actor"), loss)
+    return jnp.mean(weights * jax.vmap(fit)(jax.random.split(fit_key, config.batch), groups, kept))
 
   def _actor_groups(self, state: PosttrainingState, key: jax.Array) -> Group:
     config = self.config

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from xnav import geometry
+from xnav import geometry, replicas
 from xnav.control import reference
 from xnav.navigation import diffusion, expert, fleet, paths, senses
 from xnav.navigation.courses import Courses
@@ -29,9 +29,9 @@ _LONGEST_EPISODE = 60.0  # s.
 @dataclasses.dataclass(frozen=True)
 class PretrainingConfig:
   steps: int = setting(700, "Plans that each robot makes.")
-  robots: int = setting(160, "Robots that gather demonstrations side by side.", low=1)
+  robots: int = setting(160, "Robots that gather demonstrations side by side.", low=1, divided=True)
   updates: int = setting(8, "Gradient steps after each plan.", low=1)
-  batch: int = setting(128, "States in a gradient step.", low=1)
+  batch: int = setting(128, "States in a gradient step.", low=1, divided=True)
   replay: int = setting(128, "Plans of each robot that are kept.", low=1)
   rate: float = setting(2e-3, "Adam's learning rate at the start.")
   final_rate: float = setting(5e-5, "Adam's learning rate at the end.")
@@ -107,7 +107,7 @@ class Pretraining:
 
     keys = jax.random.split(learn_key, self.config.updates)
     learner, losses = jax.lax.scan(learn, state.learner, keys)
-    metrics = {**jax.tree.map(jnp.mean, losses), "non_finite_resets": failed.sum()}
+    metrics = {**jax.tree.map(jnp.mean, losses), "non_finite_resets": replicas.total(failed.sum())}
     return PretrainingState(learner, pupils, replay), metrics
 
   def weights(self, state: PretrainingState) -> Tree:

@@ -121,6 +121,6 @@ def _is_known(body: Body, memory: Memory, start: jax.Array, poses: jax.Array) ->
   ahead, left = memories.from_each(jnp.vstack([poses[:1], memory.poses]), x, y)
   driven = (abs(ahead - shape.x) < body.chassis.length / 2) & (abs(left) < body.half_width + 1e-3)
   at_start = jnp.hypot(x - start[0], y - start[1]) < body.turning_radius + START_ROOM
-  trusted = memory.replace(lenses=memory.lenses.at[:, 4].min(TRUSTED_FROM))
+  trusted = memories.trusted(memory, TRUSTED_FROM)
   known = driven.any(0) | memories.sightings(trusted, x, y).any(0) | at_start
   return known.reshape(-1, len(_RIM)).all(1)

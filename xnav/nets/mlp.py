@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from xnav import replicas
 from xnav.types import Tree
 
 CLIP = 10.0  # Normalised inputs are held within this many deviations.
@@ -60,10 +61,11 @@ def inverse_deviation(statistics: Tree) -> jax.Array:
 
 def update_statistics(statistics: Tree, batch: jax.Array, mirror: np.ndarray | None) -> Tree:
   """Adds `[N, size]` inputs, and with a `mirror` their mirror images, by Chan's pairwise rule."""
-  mean = batch.mean(0) if mirror is None else (batch.mean(0) + batch.mean(0) @ mirror) / 2
-  variance = jnp.mean((batch - mean) ** 2, axis=0)
+  mean, added = replicas.mean(batch.mean(0)), len(batch) * replicas.count()
+  mean = mean if mirror is None else (mean + mean @ mirror) / 2
+  variance = replicas.mean(jnp.mean((batch - mean) ** 2, axis=0))
   variance = variance if mirror is None else (variance + variance @ abs(mirror)) / 2
-  count = statistics["count"] + len(batch)
-  share, shift = len(batch) / count, mean - statistics["mean"]
+  count = statistics["count"] + added
+  share, shift = added / count, mean - statistics["mean"]
   variance = (1 - share) * (statistics["variance"] + share * shift**2) + share * variance
   return {"count": count, "mean": statistics["mean"] + share * shift, "variance": variance}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from xnav import geometry
+from xnav import geometry, replicas
 from xnav.types import Metrics, Tree
 
 
@@ -23,6 +23,7 @@ class Learner(struct.PyTreeNode):
     self, optimiser: optax.GradientTransformation, loss: Callable[[Tree], tuple[jax.Array, Metrics]]
   ) -> tuple["Learner", Metrics]:
     gradient, metrics = jax.grad(loss, has_aux=True)(self.weights)
+    gradient = replicas.mean(gradient)
     finite = jnp.isfinite(optax.tree.norm(gradient))
     gradient = geometry.select(finite, gradient, optax.tree.zeros_like(gradient))
     change, state = optimiser.update(gradient, self.optimiser_state, self.weights)

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from flax import struct
 
-from xnav import geometry
+from xnav import geometry, replicas
 from xnav.nets import mlp
 from xnav.rl.learner import Learner, adam
 from xnav.settings import setting
@@ -21,7 +21,7 @@ ROLES = ("actor", "critic")
 @dataclasses.dataclass(frozen=True)
 class PpoConfig:
   steps: int = setting(1000, "Iterations, each a rollout and its updates.")
-  robots: int = setting(256, "Robots that learn side by side.", low=1)
+  robots: int = setting(256, "Robots that learn side by side.", low=1, divided=True)
   horizon: int = setting(24, "Control steps in a rollout.", low=1)
   epochs: int = setting(4, "Passes over each rollout.", low=1)
   minibatches: int = setting(4, "Gradient steps in a pass.", low=1)
@@ -34,7 +34,9 @@ class PpoConfig:
   noise: float = setting(0.4, "Deviation of the actions' exploration noise at the start.", low=1e-3)
   rate: float = setting(3e-3, "Highest learning rate at the start; the ceiling falls to a 30th.")
   target_kl: float = setting(0.03, "Divergence that the rate adapts to; 0 holds the rate fixed.")
-  hinted_steps: int = setting(130, "Iterations over which imitating the task's hint fades out.")
+  hinted_steps: int = setting(
+    130, "Iterations over which imitating the task's hint fades out.", traced=True
+  )
   mirror: bool = setting(True, "Make the networks mirror-symmetric, if the robot is.")
 
 
@@ -102,6 +104,16 @@ def advantages(
   return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, carries), reverse=True)[1]
 
 
+def standardised(advantage: jax.Array) -> jax.Array:
+  centred = advantage - replicas.mean(advantage.mean())
+  return centred / (jnp.sqrt(replicas.mean(jnp.mean(centred**2))) + 1e-8)
+
+
+def clipped_surrogate(log_ratio: jax.Array, advantage: jax.Array, clip: float) -> jax.Array:
+  ratio = jnp.exp(jnp.minimum(log_ratio, 10.0))
+  return -jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage).mean()
+
+
 @dataclasses.dataclass(frozen=True)
 class Ppo:
   config: PpoConfig
@@ -115,7 +127,7 @@ class Ppo:
     return {
       "actor": mlp.init(actor_key, [shapes["actor"].size, *hidden, environment.action_size], 0.01),
       "critic": mlp.init(critic_key, [shapes["critic"].size, *hidden, 1], 0.1),
-      "log_noise": jnp.full(environment.action_size, np.log(config.noise), jnp.float32),
+      "log_noise": jnp.full(environment.action_size, jnp.log(config.noise), jnp.float32),
       "statistics": {role: mlp.init_statistics(shapes[role].size) for role in ROLES},
     }
 
@@ -126,7 +138,7 @@ class Ppo:
     return PpoState(
       learner=Learner.create(_optimiser(0.0), trained),
       statistics=weights["statistics"],
-      rate=jnp.float32(self.config.rate / 3 if self.config.target_kl else self.config.rate),
+      rate=jnp.float32(self.config.rate / jnp.where(self.config.target_kl > 0, 3, 1)),
       iteration=jnp.int32(0),
       robots=robots,
       observation=jax.vmap(self.environment.observe)(observe_keys, robots),
@@ -198,8 +210,7 @@ class Ppo:
       for x in (observation["critic"], last)
     )
     advantage = advantages(config, outcome, value, next_value)
-    scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    samples = _Sample(observation, mean, action, scaled, advantage + value)
+    samples = _Sample(observation, mean, action, standardised(advantage), advantage + value)
     samples = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), samples)
     metrics = jax.tree.map(jnp.mean, {"reward": outcome.reward, **outcome.metrics})
     return state.replace(robots=robots, observation=latest), samples, metrics
@@ -215,15 +226,16 @@ class Ppo:
       )
       log_noise = weights["log_noise"]
       old = _log_density(batch.action, batch.mean, old_log_noise)
-      ratio = jnp.exp(jnp.minimum(_log_density(batch.action, mean, log_noise) - old, 10.0))
-      clipped = jnp.clip(ratio, 1 - config.clip, 1 + config.clip)
-      surrogate = -jnp.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
+      change = _log_density(batch.action, mean, log_noise) - old
+      surrogate = clipped_surrogate(change, batch.advantage, config.clip)
       value_loss = jnp.mean((value[:, 0] - batch.target) ** 2)
       spread = (jnp.exp(2 * old_log_noise) + (mean - batch.mean) ** 2) * jnp.exp(-2 * log_noise)
       kl = jnp.sum(log_noise - old_log_noise + (spread - 1) / 2, axis=1).mean()
       total = surrogate + value_loss - config.entropy * left * log_noise.sum()
       if "hint" in batch.observation:
-        fading = jnp.maximum(config.hinted_steps - state.iteration, 0) / max(config.hinted_steps, 1)
+        fading = jnp.maximum(config.hinted_steps - state.iteration, 0) / (
+          config.hinted_steps + 1e-6
+        )
         heed = jnp.maximum(fading**2, batch.observation["hint_floor"])
         total += jnp.mean(heed * (mean - batch.observation["hint"]) ** 2) / config.noise**2
       return total, {"value_loss": value_loss, "kl": kl}
@@ -234,12 +246,10 @@ class Ppo:
 
     batches = shuffled_batches(key, len(samples.action), config.epochs, config.minibatches)
     learner, metrics = jax.lax.scan(descend, state.learner, batches)
-    kl, rate = metrics["kl"][-1], state.rate
-    if config.target_kl:
-      change = jnp.select(
-        [kl > 1.5 * config.target_kl, kl < config.target_kl / 1.5], [1 / 1.2, 1.2], 1.0
-      )
-      rate = jnp.clip(rate * change, 1e-5, config.rate * jnp.maximum(left**2, 1 / 30))
+    kl, target = replicas.mean(metrics["kl"][-1]), config.target_kl
+    change = jnp.select([kl > 1.5 * target, kl < target / 1.5], [1 / 1.2, 1.2], 1.0)
+    adapted = jnp.clip(state.rate * change, 1e-5, config.rate * jnp.maximum(left**2, 1 / 30))
+    rate = jnp.where(target > 0, adapted, state.rate)
     return state.replace(learner=learner, rate=rate), {
       "value_loss": metrics["value_loss"].mean(),
       "kl": kl,

@@ -113,6 +113,7 @@ class Robot:
   wheel_radius: float = 0.0
   track: float = 0.0  # Between the wheels.
   legged: bool = False
+  payload: float = 0.0  # kg that the motors were not sized for.
 
 
 def realsense(x: float, height: float, pitch_degrees: float) -> Camera:

@@ -50,7 +50,7 @@ def body_spec(robot: Robot) -> mujoco.MjSpec:
     type=shapes.mjGEOM_BOX,
     pos=[0, 0, radius],
     size=[chassis.length / 2.5, chassis.width / 2.5, 0.04],
-    mass=robot.mass - 2 * wheel_mass,
+    mass=robot.mass - 2 * wheel_mass + robot.payload,
   )
   for index, row in enumerate(capsules(robot.body)):
     base.add_geom(

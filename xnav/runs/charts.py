@@ -23,6 +23,27 @@ def line_charts(lines: Mapping[str, Line], x_label: str) -> PIL.Image.Image:
     axes.set_xlabel(x_label, fontsize=8)
     axes.tick_params(labelsize=8)
     axes.grid(alpha=0.3)
+  return _picture(figure)
+
+
+def interval_charts(columns: Mapping[str, Mapping[str, Sequence[float]]]) -> PIL.Image.Image:
+  """A chart for each named column of labelled rows, each a mean and its interval's ends."""
+  labels = [label[-70:] for label in next(iter(columns.values()))]
+  size = 3 * len(columns) + 0.06 * max(map(len, labels)), 0.8 + 0.3 * len(labels)
+  figure = Figure(figsize=size, dpi=100, layout="constrained")
+  charts = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
+  for axes, (name, rows) in zip(charts, columns.items(), strict=True):
+    mean, low, high = np.array(list(rows.values()), float).T
+    axes.hlines(range(len(labels)), low, high)
+    axes.plot(mean, range(len(labels)), "o")
+    axes.set_title(name.replace("_", " "), fontsize=10)
+    axes.grid(alpha=0.3)
+  charts[0].set_yticks(range(len(labels)), labels, fontsize=8, parse_math=False)
+  charts[0].set_ylim(len(labels) - 0.5, -0.5)
+  return _picture(figure)
+
+
+def _picture(figure: Figure) -> PIL.Image.Image:
   canvas = FigureCanvasAgg(figure)
   canvas.draw()
   return PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

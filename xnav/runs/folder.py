@@ -10,27 +10,29 @@ import filelock
 from xnav import files
 from xnav.types import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _RUN = "run.json"
 _RESULTS = ("metrics.json", "report.html", "policy", "pretrained", "checkpoints")
 
 
 @contextlib.contextmanager
-def claim(out: Path, identity: dict[str, Any] | None = None) -> Iterator[None]:
+def claim(out: Path, identity: dict[str, Any] | None = None, writes: bool = True) -> Iterator[None]:
   """Holds the folder for this process alone.
 
   Args:
     out: the folder, which is made if need be.
     identity: all that decides a training run, as flat JSON; None for an evaluation.
+    writes: False for a further host of a run, which only checks the folder.
   """
   try:
     out.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(out / ".lock").acquire(blocking=False)
+    lock = filelock.FileLock(out / ".lock")
+    held = lock.acquire(blocking=False) if writes else contextlib.nullcontext()
   except filelock.Timeout as error:
     raise InputError(f"another xnav process is writing to {out}") from error
   except OSError as error:
     raise InputError(f"cannot write to the folder {out}: {error.strerror}") from error
-  with lock:
+  with held:
     if (out / _RUN).exists():
       _check_same_run(out, identity)
     elif identity is not None:
@@ -38,7 +40,8 @@ def claim(out: Path, identity: dict[str, Any] | None = None) -> Iterator[None]:
         raise InputError(
           f"{out} already holds {taken[0]}, which training would replace; choose another --out"
         )
-      files.write_json(out / _RUN, {"format_version": FORMAT_VERSION, "settings": identity})
+      if writes:
+        files.write_json(out / _RUN, {"format_version": FORMAT_VERSION, "settings": identity})
     yield
 
 

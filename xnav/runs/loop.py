@@ -1,44 +1,37 @@
 """The one training loop: jitted chunks of updates, with logs and checkpoints between them."""
 
+import contextlib
 import dataclasses
-import functools
-import logging
 import math
-import shlex
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import orbax.checkpoint as ocp
 import tensorboardX
-from flax import traverse_util
+from jax.experimental import multihost_utils
 
-from xnav.runs.charts import line_charts
-from xnav.runs.folder import FORMAT_VERSION
-from xnav.runs.html import Report
+from xnav.runs.checkpoints import Checkpoints, History
+from xnav.runs.placement import Alone, Placed, Stage, Work, call
 from xnav.runs.progress import progress
 from xnav.settings import setting
-from xnav.types import InputError, Metrics, Tree
+from xnav.types import Metrics, Tree
 
-History = dict[str, np.ndarray]  # Each metric's value at every step so far.
+Digest = Callable[[History], Metrics]  # The scalars to log for a run of steps.
 _LONGEST_CHUNK = 5
 
 
-class Stage(Protocol):
-  """One phase of a method. `data` is what stays fixed, such as the scenes."""
+class Job(NamedTuple):
+  """A stage of one run."""
 
-  @property
-  def config(self) -> Any: ...  # Has `steps`.
-
-  def init(self, data: Any, key: jax.Array, weights: Tree, /) -> Any: ...
-
-  def update(self, data: Any, key: jax.Array, state: Any, /) -> tuple[Any, Metrics]: ...
-
-  def weights(self, state: Any, /) -> Tree: ...
+  name: str
+  stage: Stage
+  get_data: Callable[[], Tree]
+  key: jax.Array
+  weights: Tree
+  unaffected_by: tuple[str, ...] = ()  # Beginnings of the names of settings that it ignores.
 
 
 class Outcome(NamedTuple):
@@ -56,129 +49,91 @@ class Schedule:
   checkpoint_seconds: float = setting(60.0, "Time between checkpoints.")
 
 
-def command(task: str, preset: str, flags: Iterable[tuple[str, Any]]) -> str:
-  """The command line, less `--out`, that makes a run."""
-  given = (f"--{name}={value}" for name, value in flags)
-  return shlex.join(["xnav", "train", task, f"--preset={preset}", *given])
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=5)
-def run_chunk(
-  stage: Stage, length: int, data: Tree, key: jax.Array, first: jax.Array, state: Tree
-) -> tuple[Tree, Metrics]:
-  """`length` updates. Each one's key comes from its number, so a resumed run repeats exactly."""
-
-  def update(state: Tree, step: jax.Array) -> tuple[Tree, Metrics]:
-    return stage.update(data, jax.random.fold_in(key, step), state)
-
-  return jax.lax.scan(update, state, first + jnp.arange(length))
-
-
 @dataclasses.dataclass
 class Runner:
-  out: Path
   schedule: Schedule
-  digest: Callable[[History], Metrics]  # The scalars to log for a run of steps.
+  digest: Digest
+  place: Callable[[Sequence[Work]], Placed] = Alone
   started: float = dataclasses.field(default_factory=time.monotonic)
-  _paused: bool = False
+  paused: bool = False
 
-  @property
-  def _out_of_time(self) -> bool:
-    return time.monotonic() - self.started > 60 * (self.schedule.minutes or math.inf)
+  def run(self, jobs: Sequence[tuple[Path, Job]]) -> list[Outcome]:
+    """Runs each job from the last checkpoint in its folder to its end, or until time is up."""
+    with contextlib.ExitStack() as stack:
+      tracks = [_Track(out, job, self.digest, stack) for out, job in jobs]
+      works = {} if self.paused else {t: t.work() for t in tracks if not t.outcome.finished}
+      for program in dict.fromkeys(work.program for work in works.values()):
+        alike = {track: work for track, work in works.items() if work.program == program}
+        if not self.paused:
+          self._advance(list(alike), list(alike.values()))
+      return [track.outcome for track in tracks]
 
-  def run(
-    self, name: str, stage: Stage, get_data: Callable[[], Tree], key: jax.Array, weights: Tree
-  ) -> Outcome:
-    """Runs a stage from its last checkpoint, if it has one, to its end or until time is up."""
-    total = stage.config.steps
-    if not total:
-      return Outcome(weights, {}, 0, finished=True)
-    options = ocp.CheckpointManagerOptions(
-      max_to_keep=1, cleanup_tmp_directories=True, enable_async_checkpointing=False
+  def _advance(self, tracks: Sequence["_Track"], works: Sequence[Work]) -> None:
+    last = min(tracks, key=lambda track: track.step)
+    length = max(n for n in range(1, _LONGEST_CHUNK + 1) if last.total % n == 0)
+    with progress(last.job.name, last.total, last.step) as advance:
+      placed, saved_at = self.place(works), time.monotonic()
+      while last.step < last.total and not self.paused:
+        chunks = placed.advance(length, [track.step for track in tracks])
+        late, due = self._clocks(saved_at)
+        for index, (track, chunk) in enumerate(zip(tracks, chunks, strict=True)):
+          if track.step < track.total:
+            track.record(length, chunk)
+            if late or due or track.step == track.total:
+              track.save(placed.state(index))
+        saved_at = time.monotonic() if due else saved_at
+        self.paused = late and last.step < last.total
+        recent = self.digest({k: v[-8 * length :] for k, v in last.history.items()})
+        advance(length, "  ".join(f"{k} {v:.3g}" for k, v in list(recent.items())[:2]))
+
+  def _clocks(self, saved_at: float) -> tuple[bool, bool]:
+    """Whether time is up, and whether a checkpoint is due. All hosts go by the first one's."""
+    limits = [60 * (self.schedule.minutes or math.inf), self.schedule.checkpoint_seconds]
+    passed = time.monotonic() - np.array([self.started, saved_at]) > limits
+    late, due = multihost_utils.broadcast_one_to_all(passed)
+    return bool(late), bool(due)
+
+
+class _Track:
+  """A job's place in its folder: its step, history, checkpoints and logs."""
+
+  def __init__(self, out: Path, job: Job, digest: Digest, stack: contextlib.ExitStack) -> None:
+    self.job, self._out, self._digest, self._stack = job, out, digest, stack
+    self.total, self.step, self.history = job.stage.config.steps, 0, History()
+    self.outcome = Outcome(job.weights, {}, 0, finished=not self.total)
+    if self.total:
+      self._saves = stack.enter_context(Checkpoints(out / "checkpoints" / job.name))
+      self.step = self._saves.latest_step() or 0
+      if self.step == self.total:
+        weights, history = self._saves.weights()
+        self.outcome = Outcome(weights, history, self.total, finished=True)
+
+  def work(self) -> Work:
+    logs, job = str(self._out / "tensorboard" / self.job.name), self.job
+    self._logs = self._stack.enter_context(
+      tensorboardX.SummaryWriter(
+        logs, purge_step=self.step + 1, write_to_disk=jax.process_index() == 0
+      )
     )
-    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax narrates every save.
-    with ocp.CheckpointManager(
-      (self.out / "checkpoints" / name).absolute(), options=options
-    ) as saves:
-      step = saves.latest_step() or 0
-      if step == total:
-        saved = _restore(saves)
-        return Outcome(saved["state"], saved["history"], total, finished=True)
-      if self._paused:
-        return Outcome(weights, {}, 0, finished=False)
-      data, (init_key, update_key) = get_data(), jax.random.split(key)
-      length = max(n for n in range(1, _LONGEST_CHUNK + 1) if total % n == 0)
-      logs = tensorboardX.SummaryWriter(str(self.out / "tensorboard" / name), purge_step=step + 1)
-      with progress(name, total, step) as advance, logs:
-        state, history = jax.jit(stage.init)(data, init_key, weights), History()
-        if step:
-          state, history = _resume(saves, state)
-        # Leaves that start as one buffer cannot both be donated.
-        state, saved_at = jax.tree.map(lambda x: jnp.array(x, x.dtype), state), time.monotonic()
-        while True:
-          state, chunk = run_chunk(stage, length, data, update_key, jnp.int32(step), state)
-          step, chunk = step + length, jax.device_get(chunk)
-          earlier = np.zeros(step - length)
-          history = {k: np.append(history.get(k, earlier), v) for k, v in chunk.items()}
-          for tag, value in self.digest(chunk).items():
-            logs.add_scalar(tag, value, step)
-          recent = self.digest({k: v[-8 * length :] for k, v in history.items()})
-          advance(length, "  ".join(f"{k} {v:.3g}" for k, v in list(recent.items())[:2]))
-          stopping = step == total or self._out_of_time
-          if stopping or time.monotonic() > saved_at + self.schedule.checkpoint_seconds:
-            # A finished stage needs only its weights kept, not its replay.
-            kept = _pruned(stage.weights(state)) if step == total else _numbered(state)
-            _save(saves, step, kept, history)
-            logs.flush()
-            saved_at = time.monotonic()
-          if stopping:
-            self._paused = step < total
-            return Outcome(jax.device_get(stage.weights(state)), history, step, step == total)
+    init_key, update_key = jax.random.split(job.key)
+    return Work(job.stage, job.get_data(), init_key, update_key, job.weights, self._resume)
 
-  def add_curves(self, report: Report, outcomes: Mapping[str, Outcome], x_label: str) -> None:
-    for name, outcome in outcomes.items():
-      lines: dict[str, tuple[list[float], list[float]]] = {}
-      stride = max(1, outcome.steps // 50)
-      for begin in range(0, outcome.steps, stride):
-        window = {k: v[begin : begin + stride] for k, v in outcome.history.items()}
-        for tag, value in self.digest(window).items():
-          steps, values = lines.setdefault(tag, ([], []))
-          steps.append(min(begin + stride, outcome.steps))
-          values.append(value)
-      if lines:
-        report.section(
-          name, "" if outcome.finished else "Paused. The same command goes on from here."
-        )
-        report.picture(line_charts(lines, x_label))
+  def record(self, length: int, chunk: History) -> None:
+    earlier, self.step = np.zeros(self.step), self.step + length
+    self.history = {k: np.append(self.history.get(k, earlier), v) for k, v in chunk.items()}
+    for tag, value in self._digest(chunk).items():
+      self._logs.add_scalar(tag, value, self.step)
 
+  def save(self, state: Tree) -> None:
+    weights, finished = call(self.job.stage, "weights", state), self.step == self.total
+    self.outcome = Outcome(jax.device_get(weights), self.history, self.step, finished)
+    if finished:
+      self._saves.save_weights(self.step, self.outcome.weights, self.history)
+    else:
+      self._saves.save_state(self.step, state, self.history)
+    self._logs.flush()
 
-def _pruned(weights: Tree) -> Tree:
-  return traverse_util.unflatten_dict(traverse_util.flatten_dict(weights))
-
-
-def _numbered(state: Tree) -> dict[str, jax.Array]:
-  return {str(i): x for i, x in enumerate(jax.tree.leaves(state)) if x.size}
-
-
-def _save(saves: ocp.CheckpointManager, step: int, state: Tree, history: History) -> None:
-  saved = {"state": state, "history": history, "format": np.array(FORMAT_VERSION)}
-  saves.save(step, args=ocp.args.StandardSave(jax.device_get(saved)))
-
-
-def _restore(saves: ocp.CheckpointManager) -> Tree:
-  try:
-    return saves.restore(saves.latest_step(), args=ocp.args.StandardRestore())
-  except (OSError, ValueError, KeyError) as error:
-    raise InputError(f"the checkpoint in {saves.directory} is damaged: {error!s:.200}") from error
-
-
-def _resume(saves: ocp.CheckpointManager, fresh: Tree) -> tuple[Tree, History]:
-  """The newest checkpoint, shaped as a `fresh` state.
-
-  A state whose simulated robots were laid out otherwise in format 1 says which of its leading
-  fields are `learned`. Those are restored from such a checkpoint, and the robots start afresh.
-  """
-  saved, (leaves, structure) = _restore(saves), jax.tree.flatten(fresh)
-  kept = len(jax.tree.leaves(fresh if "format" in saved else getattr(fresh, "learned", fresh)))
-  filled = [saved["state"][str(i)] if x.size and i < kept else x for i, x in enumerate(leaves)]
-  return jax.tree.unflatten(structure, filled), saved["history"]
+  def _resume(self, state: Tree) -> Tree:
+    if self.step:
+      state, self.history = self._saves.state(state)
+    return state

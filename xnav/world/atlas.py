@@ -11,6 +11,10 @@ from xnav.world.prisms import FAR, Prisms
 from xnav.world.scene import Obstacles, Scene, join, make_obstacles
 
 TOUCH_REACH = 0.7  # m from a robot's centre; the least that an atlas is built for.
+# Least lengths, which hold any generated scenes. Other seeds then give the same shapes, and so
+# reuse compiled code.
+_OBSTACLES, _TILES, _MEMBERS = 128, 2048, 4096  # For each scene.
+_SIGHT_WIDTH, _TOUCH_WIDTH = 192, 24
 
 
 class Index(struct.PyTreeNode):
@@ -59,16 +63,25 @@ class Atlas(struct.PyTreeNode):
 
 def build_atlas(scenes: Sequence[Scene], sight_range: float, touch_range: float = 0.0) -> Atlas:
   dummy = make_obstacles(-FAR / 10, -FAR / 10, half_x=0.1, half_y=0.1, bottom=-2.0, top=-1.0)
+  obstacles = join([dummy, *(scene.obstacles for scene in scenes)])
   return jax.device_put(
     Atlas(
-      obstacles=join([dummy, *(scene.obstacles for scene in scenes)]),
-      sight=_build_index(scenes, "visible", side=2.0, reach=sight_range),
-      touch=_build_index(scenes, "solid", side=0.5, reach=max(touch_range, TOUCH_REACH)),
+      obstacles=jax.tree.map(lambda x: _padded(x, _OBSTACLES * len(scenes)), obstacles),
+      sight=_build_index(scenes, "visible", 2.0, sight_range, _SIGHT_WIDTH),
+      touch=_build_index(scenes, "solid", 0.5, max(touch_range, TOUCH_REACH), _TOUCH_WIDTH),
     )
   )
 
 
-def _build_index(scenes: Sequence[Scene], flag: str, side: float, reach: float) -> Index:
+def _padded(rows: np.ndarray, least: int = 1) -> np.ndarray:
+  """Lengthened to a power of two with copies of the first row."""
+  length = 1 << (max(len(rows), least) - 1).bit_length()
+  return np.concatenate([rows, np.repeat(rows[:1], length - len(rows), axis=0)])
+
+
+def _build_index(
+  scenes: Sequence[Scene], flag: str, side: float, reach: float, width: int
+) -> Index:
   tiles = np.ceil(np.array([scene.size for scene in scenes]) / side).astype(np.int32)
   counts, members, first_number = [], [], 1
   for scene, shape in zip(scenes, tiles, strict=True):
@@ -78,12 +91,13 @@ def _build_index(scenes: Sequence[Scene], flag: str, side: float, reach: float) 
     members.append(first_number + chosen[owner[np.argsort(tile, kind="stable")]])
     first_number += len(scene.obstacles.solid)
   count = np.concatenate(counts)
-  width = int(count.max() // 8 + 1) * 8
+  width = max(width, int(-(-count.max() // 8)) * 8)
+  listed = np.concatenate([*members, np.zeros(width, int)])
   return Index(
-    first_tile=jnp.asarray(np.cumsum(tiles.prod(1)) - tiles.prod(1), jnp.int32),
-    tiles=jnp.asarray(tiles),
-    begin=jnp.asarray(np.append(0, np.cumsum(count)), jnp.int32),
-    members=jnp.asarray(np.concatenate([*members, np.zeros(width, int)]), jnp.int32),
+    first_tile=jnp.asarray(_padded(np.cumsum(tiles.prod(1)) - tiles.prod(1)), jnp.int32),
+    tiles=jnp.asarray(_padded(tiles)),
+    begin=jnp.asarray(_padded(np.append(0, np.cumsum(count)), _TILES * len(scenes)), jnp.int32),
+    members=jnp.asarray(_padded(listed, _MEMBERS * len(scenes)), jnp.int32),
     side=side,
     width=width,
   )

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,88 +14,98 @@ from xnav.locomotion.config import TASK_PRESETS, Config, VelstandConfig
 from xnav.locomotion.getup import GetUp
 from xnav.locomotion.recover import Recover
 from xnav.locomotion.velstand import Velstand, measure_teachers
-from xnav.locomotion.walk import Walk
+from xnav.locomotion.walk import WalkConfig
 from xnav.rl.ppo import Ppo
-from xnav.runs import folder, loop
+from xnav.runs import folder
 from xnav.runs.html import Report
 from xnav.runs.locomotion.evaluate import assess_and_write, make_walk
+from xnav.runs.loop import History, Job, Outcome
+from xnav.runs.placement import call
+from xnav.runs.recipe import Jobs, Memo, Request, add_curves
 from xnav.types import InputError, Metrics, Tree
 
 _FIRST = ("velocity_error", "rises_per_second", "reward")  # Shown beside the progress bar.
+_AFTER_GETUP = ("episodes", "velstand.", "cloning.")
 
 
-def train(
-  task: str,
-  out: Path,
-  preset: str,
-  settings: Mapping[str, Any],
-  policy: str | None,
-  schedule: loop.Schedule,
-) -> Metrics:
-  runner = loop.Runner(out, schedule, _digest)
-  config = configs.choose(TASK_PRESETS[task], preset)
-  config = configs.override(configs.adopt(config, folder.begun_earlier(out), "robot"), settings)
-  test = make_walk(config, config.walk, whole_body=True)
-  initial = None if policy is None else policies.load(policy, test)
-  config = _inherit(config, initial, settings)
-  config.check()
-  model = test.rig.model
-  links = model.body_mass.round(5).tobytes() + model.body_pos.round(5).tobytes()
-  identity = configs.flatten(config) | {
-    "physics": test.engine,
-    "robot": policies.interface(test),
-    "links": hashlib.sha256(links).hexdigest(),
-    "policy": initial and initial.sha256,
-  }
-  command = loop.command(
-    task, preset, [*([("policy", policy)] if policy else []), *settings.items()]
-  )
+class WalkingRecipe:
+  headline: tuple[str, ...] = ("velocity_error", "turn_error", "fall_rate")
 
-  with folder.claim(out, {"task": task, **identity}):
-    stage = Ppo(config.ppo, make_walk(config, config.walk, config.whole_body))
+  def __init__(self, request: Request, memo: Memo) -> None:
+    config = configs.choose(TASK_PRESETS[request.task], request.preset)
+    config = configs.adopt(config, folder.begun_earlier(request.out), "robot")
+    config = configs.override(config, request.settings)
+    self.request, self._test = request, make_walk(config, WalkConfig(), whole_body=True)
+    load = functools.partial(policies.load, request.policy or "", self._test)
+    self._initial = memo.recall("policy", self._test, load) if request.policy else None
+    self.config = _inherit(config, self._initial, request.settings)
+    self.config.check()
+
+  @functools.cached_property
+  def identity(self) -> dict[str, Any]:
+    model = self._test.rig.model
+    links = model.body_mass.round(5).tobytes() + model.body_pos.round(5).tobytes()
+    return {
+      "task": self.request.task,
+      **configs.flatten(self.config),
+      "physics": self._test.engine,
+      "robot": policies.interface(self._test),
+      "links": hashlib.sha256(links).hexdigest(),
+      "policy": self._initial and self._initial.sha256,
+    }
+
+  def check_shares(self, devices: int) -> None:
+    configs.divide(self.config, devices).check()
+
+  def digest(self, history: History) -> Metrics:
+    return {name: float(history[name].mean()) for name in (*_FIRST, *history) if name in history}
+
+  def jobs(self) -> Jobs:
+    config, stage = self.config, self._walking
     init_key, run_key = jax.random.split(jax.random.key(config.seed))
-    weights = initial.weights if initial else jax.jit(stage.fresh_weights)(init_key)
-    outcomes = {"Walking": runner.run("walking", stage, lambda: None, run_key, weights)}
+    weights = self._initial.weights if self._initial else call(stage, "fresh_weights", init_key)
+    walker = yield Job("walking", stage, lambda: None, run_key, weights, (*_AFTER_GETUP, "getup."))
     if isinstance(config, VelstandConfig):
-      policies.save(out / "walker", stage, test, outcomes["Walking"].weights, command)
-      outcomes |= _learn_to_get_up(runner, config, test, outcomes["Walking"].weights)
+      yield from self._learn_to_get_up(config, walker.weights)
+
+  def conclude(self, outcomes: Mapping[str, Outcome]) -> Metrics:
+    (task, out, *_), command, (first, *_) = self.request, self.request.command, outcomes.values()
     *_, last = outcomes.values()
-    policies.save(out / "policy", stage, test, last.weights, command)
+    if task == "velstand":
+      policies.save(out / "walker", self._walking, self._test, first.weights, command)
+    policies.save(out / "policy", self._walking, self._test, last.weights, command)
     report = Report(command)
-    runner.add_curves(report, outcomes, "iterations")
+    add_curves(report, self.digest, outcomes, "iterations")
     extra = {"iterations": sum(o.steps for o in outcomes.values()), "finished": last.finished}
-    return assess_and_write(task, out, test, last.weights, config, report, extra)
+    return assess_and_write(task, out, self._test, last.weights, self.config, report, extra)
 
+  @property
+  def _walking(self) -> Ppo:
+    config = self.config
+    return Ppo(config.ppo, make_walk(config, config.walk, config.whole_body))
 
-def _learn_to_get_up(
-  runner: loop.Runner, config: VelstandConfig, test: Walk, walker: Tree
-) -> dict[str, loop.Outcome]:
-  init_key, getup_key, velstand_key = jax.random.split(
-    jax.random.fold_in(jax.random.key(config.seed), 2), 3
-  )
-  # These pushes topple the robot, so that it also learns to rise from the falls it really takes.
-  shaken = dataclasses.replace(
-    config.walk,
-    push=2.5,
-    head_hint=0.0,
-    standing=0.2,
-    slow=0.45,
-    command_seconds=3.0,
-    episode_seconds=8.0,
-  )
-  fallen = Recover(
-    dataclasses.replace(shaken, episode_seconds=4.0), test.rig, test.engine, lying_share=1.0
-  )
-  stage = Ppo(config.getup, GetUp(fallen, walker))
-  getter = runner.run(
-    "getting-up", stage, lambda: None, getup_key, jax.jit(stage.fresh_weights)(init_key)
-  )
-  both = Ppo(config.velstand, Recover(shaken, test.rig, test.engine, lying_share=0.5))
-  teachers = functools.partial(measure_teachers, test, walker, getter.weights, config.seed)
-  final = runner.run(
-    "velstand", Velstand(config.cloning, both, test), teachers, velstand_key, walker
-  )
-  return {"Getting up": getter, "Both together": final}
+  def _learn_to_get_up(self, config: VelstandConfig, walker: Tree) -> Jobs:
+    test, key = self._test, jax.random.fold_in(jax.random.key(config.seed), 2)
+    init_key, getup_key, velstand_key = jax.random.split(key, 3)
+    # These pushes topple the robot, so that it also learns to rise from the falls it really takes.
+    shaken = dataclasses.replace(
+      config.walk,
+      push=2.5,
+      head_hint=0.0,
+      standing=0.2,
+      slow=0.45,
+      command_seconds=3.0,
+      episode_seconds=8.0,
+    )
+    fallen = Recover(
+      dataclasses.replace(shaken, episode_seconds=4.0), test.rig, test.engine, lying_share=1.0
+    )
+    stage = Ppo(config.getup, GetUp(fallen, walker))
+    weights = call(stage, "fresh_weights", init_key)
+    getter = yield Job("getting-up", stage, lambda: None, getup_key, weights, _AFTER_GETUP)
+    both = Ppo(config.velstand, Recover(shaken, test.rig, test.engine, lying_share=0.5))
+    teachers = functools.partial(measure_teachers, test, walker, getter.weights, config.seed)
+    yield Job("velstand", Velstand(config.cloning, both, test), teachers, velstand_key, walker)
 
 
 def _inherit(config: Config, initial: policies.Gait | None, settings: Mapping[str, Any]) -> Config:
@@ -111,7 +120,3 @@ def _inherit(config: Config, initial: policies.Gait | None, settings: Mapping[st
   return configs.override(
     config, {**network, "walk.clock_seconds": 0, "ppo.hinted_steps": 0, **skipped, **settings}
   )
-
-
-def _digest(history: loop.History) -> Metrics:
-  return {name: float(history[name].mean()) for name in (*_FIRST, *history) if name in history}

@@ -88,7 +88,7 @@ class Driver:
   def drive(self, title: str, trials: Sequence[suite.Trial]) -> list[Result]:
     policy, options = self.policy, self.options
     with progress(title, len(trials)) as advance:
-      given = policy.planner, self.task, self.robot, policy.weights, trials, options, options.seed
+      given = policy, self.task, self.robot, trials, options, options.seed
       return drive_trials(*given, record=_RECORDED, on_result=advance)
 
 

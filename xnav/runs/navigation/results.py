@@ -1,8 +1,6 @@
 """The files that an evaluation leaves: tables, metrics, the animation and the report."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -79,27 +77,15 @@ def _caption(number: int, result: Result) -> str:
 def _write_tables(out: Path, robot: Robot, results: Sequence[Result]) -> None:
   def episode_row(number: int, result: Result) -> list[object]:
     measures = result.seconds, result.path_length, result.trial.shortest_length, result.spl
-    names = _as_text(result.trial.scene.name), _as_text(robot.name)
+    names = files.inert(result.trial.scene.name), files.inert(robot.name)
     return [number, *names, int(result.success), result.contacts, *(f"{x:.4f}" for x in measures)]
 
   columns = "episode,scene,robot,success,contacts,seconds,path_length,shortest_length,spl"
-  _write_csv(out / "episodes.csv", columns, (episode_row(*entry) for entry in enumerate(results)))
+  rows = (episode_row(*entry) for entry in enumerate(results))
+  files.write_csv(out / "episodes.csv", columns.split(","), rows)
   steps = (
     [number, f"{step * CONTROL_DT:.1f}", f"{x:.4f}", f"{y:.4f}", f"{yaw:.4f}"]
     for number, result in enumerate(results)
     for step, (x, y, yaw) in enumerate(result.trial.scene.from_local(result.poses).tolist())
   )
-  _write_csv(out / "steps.csv", "episode,t,x,y,yaw", steps)
-
-
-def _write_csv(path: Path, columns: str, rows: Iterable[Sequence[object]]) -> None:
-  text = io.StringIO()
-  writer = csv.writer(text)
-  writer.writerow(columns.split(","))
-  writer.writerows(rows)
-  files.write_whole(path, text.getvalue())
-
-
-def _as_text(path: str) -> str:
-  """Keeps a spreadsheet from taking a file's name for a formula. It still names the same file."""
-  return f"./{path}" if path.startswith(("=", "+", "-", "@", "\t", "\r")) else path
+  files.write_csv(out / "steps.csv", ["episode", "t", "x", "y", "yaw"], steps)

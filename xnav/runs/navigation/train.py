@@ -1,10 +1,9 @@
-"""`xnav train navigation`: pre-train, post-train, evaluate both policies, and report."""
+"""`xnav train navigation`: pre-train, post-train, evaluate both policies, report."""
 
 import functools
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -14,114 +13,157 @@ from xnav import settings as configs
 from xnav.formats.bodies import open_robot
 from xnav.formats.scenes import open_scenes
 from xnav.formats.state_dicts import load_vit
+from xnav.navigation import methods
 from xnav.navigation import policy as policies
 from xnav.navigation.config import FINE_TUNING, PRESETS, Config
 from xnav.navigation.courses import Courses, build_courses
-from xnav.navigation.evaluation import summarise
-from xnav.navigation.exploration import Exploration
+from xnav.navigation.evaluation import Result, summarise
 from xnav.navigation.fleet import ANY, Squad
 from xnav.navigation.legs import mover
 from xnav.navigation.planner import Planner
-from xnav.navigation.posttraining import Posttraining
 from xnav.navigation.pretraining import Pretraining
+from xnav.navigation.suite import Trial
 from xnav.navigation.task import Task
 from xnav.robots.bodies import DINGO, G1, GO2, ROBOTS, Robot
-from xnav.runs import folder, loop
+from xnav.runs import folder
 from xnav.runs.html import Report
+from xnav.runs.loop import History, Job, Outcome
 from xnav.runs.navigation import evaluate, results
+from xnav.runs.placement import call
 from xnav.runs.progress import progress
+from xnav.runs.recipe import Jobs, Memo, Request, add_curves
 from xnav.types import InputError, Metrics, Tree
 from xnav.world.generators import FURNISHED, GENERATORS
+from xnav.world.scene import Scene
+
+_TESTING = ("episodes", "evaluation.", "policy.driving.replan_")
+_POSTTRAINING = (
+  *("method", "posttraining.", "exploration.", "gqrm.", "gradient.", "dppo.", "dsrl."),
+  *("policy.tuned_steps", "policy.steering", "policy.network.embodiment"),
+)
 
 
-def train(
-  out: Path,
-  preset: str,
-  settings: Mapping[str, Any],
-  scenes: Sequence[str],
-  policy: str | None,
-  schedule: loop.Schedule,
-) -> Metrics:
-  runner = loop.Runner(out, schedule, _digest)
-  initial = None if policy is None else policies.load(policy)
-  config = _configure(preset, settings, initial, folder.begun_earlier(out))
-  robots, planner = _robots(config), Planner(config.policy)
-  names = ",".join(robot.name for robot in robots) or ANY
-  # Each rigid body is a model of its own, so it needs a squad of its own.
-  members = [robots] if config.physics == "reduced" else [[robot] for robot in robots]
-  tasks = tuple(
-    Task(config.policy.driving, mover(next(iter(squad), None), config.physics)) for squad in members
-  )
-  sources = list(scenes or (FURNISHED if robots else GENERATORS))
-  test = _test_options(config)
-  with progress("making scenes"):
-    places = [open_scenes(source, "train", config.seed, config.layouts) for source in sources]
-    groups = evaluate.make_trials(
-      scenes, config.episodes, open_robot(test.robot), test, config.seed
+class NavigationRecipe:
+  headline: tuple[str, ...] = ("success", "contact_free_success", "spl")
+
+  def __init__(self, request: Request, memo: Memo) -> None:
+    self.request, self._memo = request, memo
+    load = functools.partial(policies.load, request.policy or "")
+    self._initial = memo.recall("policy", None, load) if request.policy else None
+    self.config = config = _configure(request, self._initial)
+    self._robots, self._planner = _robots(config), Planner(config.policy)
+    self._names = ",".join(robot.name for robot in self._robots) or ANY
+    # Each rigid body is a model of its own, so it needs a squad of its own.
+    self._squads = [self._robots] if config.physics == "reduced" else [[x] for x in self._robots]
+    self._tasks = tuple(
+      Task(config.policy.driving, mover(next(iter(squad), None), config.physics))
+      for squad in self._squads
     )
-  identity = configs.flatten(config) | {
-    "robot": names,
-    "bodies": _fingerprint([robot.body for robot in robots]),
-    "scene": [
-      name if name in GENERATORS else f"obstacles {_fingerprint(p[0].obstacles)}"
-      for name, p in zip(sources, places, strict=True)
-    ],
-    "policy": initial and initial.sha256,
-  }
-  given = [*(("scene", scene) for scene in scenes), *([("policy", policy)] if policy else [])]
-  command = loop.command("navigation", preset, [*given, *settings.items()])
+    self._post = methods.posttraining(config, self._planner, self._tasks)
+    self._sources = request.scenes or (FURNISHED if self._robots else GENERATORS)
+    self._test = _test_options(config)
+    self._planner.require_goal(self._test.goal_kind)
 
-  @functools.cache
-  def courses() -> list[Courses]:
-    # Taking turns gives a map as many goals as all the scenes of a generator.
-    mixed = [group[turn % len(group)] for turn in range(max(map(len, places))) for group in places]
-    with progress("computing geodesics"):
-      share = math.ceil(config.goals / len(members))
-      return [build_courses(Squad(squad), mixed, share, config.seed) for squad in members]
+  @functools.cached_property
+  def identity(self) -> dict[str, Any]:
+    return configs.flatten(self.config) | {
+      "robot": self._names,
+      "bodies": _fingerprint([robot.body for robot in self._robots]),
+      "scene": [
+        name if name in GENERATORS else f"obstacles {_fingerprint(self._scenes(name)[0].obstacles)}"
+        for name in self._sources
+      ],
+      "policy": self._initial and self._initial.sha256,
+    }
 
-  with folder.claim(out, identity):
+  def check_shares(self, devices: int) -> None:
+    configs.divide(self.config, devices)
+    for stage in (self.config.pretraining, self.config.posttraining):
+      if devices > 1 and stage.robots % (devices * len(self._squads)):
+        raise InputError(
+          f"{stage.robots} robots do not divide evenly among {len(self._squads)} kinds on each of "
+          f"{devices} devices"
+        )
+
+  def digest(self, history: History) -> Metrics:
+    """Means over some steps. Success is that of the training episodes driven without exploring."""
+    scalars = {name: float(values.mean()) for name, values in history.items()}
+    episodes = scalars.pop("episodes", 0)
+    tallies = {name: scalars.pop(name, 0) for name in ("success", "contact_free_success")}
+    return ({k: tally / episodes for k, tally in tallies.items()} if episodes else {}) | scalars
+
+  def jobs(self) -> Jobs:
+    config = self.config
+    self._trials()  # A scene with no episode to offer is refused now, not after training.
     init_key, pre_key, post_key = jax.random.split(jax.random.key(config.seed), 3)
-    weights = initial.weights if initial else _fresh_weights(planner, config, init_key)
-    pre = runner.run(
-      "pre-training", Pretraining(config.pretraining, planner, tasks), courses, pre_key, weights
+    weights = self._initial.weights if self._initial else self._fresh_weights(init_key)
+    stage = Pretraining(config.pretraining, self._planner, self._tasks)
+    pre = yield Job(
+      "pre-training", stage, self._courses, pre_key, weights, (*_TESTING, *_POSTTRAINING)
     )
-    policies.save(out / "pretrained", planner, pre.weights, names, command)
-    stage = Posttraining(
-      config.posttraining, config.gqrm, Exploration(config.exploration, planner), tasks
-    )
-    post = runner.run("post-training", stage, courses, post_key, pre.weights)
-    policies.save(out / "policy", planner, post.weights, names, command)
-    courses.cache_clear()
+    yield Job("post-training", self._post, self._courses, post_key, pre.weights, _TESTING)
 
-    trials = [trial for group in groups.values() for trial in group]
-    before = evaluate.Driver.open(out / "pretrained", test).drive("testing pre-trained", trials)
-    driver = evaluate.Driver.open(out / "policy", test)
-    after = driver.drive("testing post-trained", trials)
+  def conclude(self, outcomes: Mapping[str, Outcome]) -> Metrics:
+    (pre, post), out, command = outcomes.values(), self.request.out, self.request.command
+    for name, outcome in (("pretrained", pre), ("policy", post)):
+      policies.save(out / name, self._planner, outcome.weights, self._names, command)
+    first, last = (evaluate.Driver.open(out / x, self._test) for x in ("pretrained", "policy"))
+    before, after = self._drive("pre-trained", first), self._drive("post-trained", last)
     metrics = summarise(after) | {f"pretrained_{k}": v for k, v in summarise(before).items()}
+    resets = sum(sum(stage.history.get("non_finite_resets", ())) for stage in (pre, post))
     metrics |= {
-      "physics": driver.engine,
-      "training_physics": config.physics,
-      "transitions": post.steps * config.posttraining.robots,
-      "non_finite_resets": int(
-        sum(sum(s.history.get("non_finite_resets", ())) for s in (pre, post))
-      ),
+      "physics": last.engine,
+      "training_physics": self.config.physics,
+      "transitions": post.steps * self.config.posttraining.robots,
+      "non_finite_resets": int(resets),
       "finished": pre.finished and post.finished,
     }
-    report = Report(command)
-    results.add_scores(
-      report, {"before post-training": before, "after": after}, driver.robot, driver.engine
-    )
-    runner.add_curves(report, {"Pre-training": pre, "Post-training": post}, "plans by each robot")
-    results.add_comparison(report, before, after, driver.robot)
-    results.write_results(out, driver.robot, after, metrics, report)
-  return metrics
+    report, groups = Report(command), {"before post-training": before, "after": after}
+    results.add_scores(report, groups, last.robot, last.engine)
+    add_curves(report, self.digest, outcomes, "plans by each robot")
+    results.add_comparison(report, before, after, last.robot)
+    results.write_results(out, last.robot, after, metrics, report)
+    return metrics
 
+  def _scenes(self, source: str) -> list[Scene]:
+    make = functools.partial(open_scenes, source, "train", self.config.seed, self.config.layouts)
+    with progress("making scenes"):
+      return make() if source in GENERATORS else self._memo.recall(f"file {source}", None, make)
 
-def _fresh_weights(planner: Planner, config: Config, key: jax.Array) -> Tree:
-  weights = jax.jit(planner.init)(key)
-  if name := config.pretraining.rgb_weights:
-    weights["eyes"]["rgb_tower"] = load_vit(name, config.policy.network.eyes.tower)
-  return weights
+  def _courses(self) -> list[Courses]:
+    config = self.config
+
+    def make() -> list[Courses]:
+      places = [self._scenes(source) for source in self._sources]
+      # Taking turns gives a map as many goals as all the scenes of a generator.
+      mixed = [x[turn % len(x)] for turn in range(max(map(len, places))) for x in places]
+      with progress("computing geodesics"):
+        share = math.ceil(config.goals / len(self._squads))
+        return [build_courses(Squad(squad), mixed, share, config.seed) for squad in self._squads]
+
+    key = config.seed, config.layouts, config.goals, config.robot, len(self._squads)
+    return self._memo.recall("training data", key, make)
+
+  def _trials(self) -> list[Trial]:
+    test, count = self._test, self.config.episodes
+
+    def make() -> list[Trial]:
+      with progress("preparing episodes"):
+        robot = open_robot(test.robot)
+        groups = evaluate.make_trials(self.request.scenes, count, robot, test, test.seed)
+      return [trial for group in groups.values() for trial in group]
+
+    return self._memo.recall("trials", (test, count), make)
+
+  def _drive(self, title: str, driver: evaluate.Driver) -> list[Result]:
+    key = driver.policy.sha256, self._planner, self._test, self.config.episodes
+    return self._memo.recall(title, key, lambda: driver.drive(f"testing {title}", self._trials()))
+
+  def _fresh_weights(self, key: jax.Array) -> Tree:
+    weights = call(self._planner, "init", key)
+    if name := self.config.pretraining.rgb_weights:
+      weights["eyes"]["rgb_tower"] = load_vit(name, self.config.policy.network.eyes.tower)
+    return weights
 
 
 def _robots(config: Config) -> list[Robot]:
@@ -145,14 +187,8 @@ def _test_options(config: Config) -> evaluate.Options:
   return configs.override(evaluate.Options(), configs.flatten(config.evaluation) | own)
 
 
-def _configure(
-  preset: str,
-  settings: Mapping[str, Any],
-  initial: policies.Policy | None,
-  earlier: Mapping[str, Any],
-) -> Config:
-  config = configs.choose(PRESETS, preset)
-  inherited = {}
+def _configure(request: Request, initial: policies.Policy | None) -> Config:
+  config, inherited = configs.choose(PRESETS, request.preset), {}
   if initial is not None:
     inherited = {f"policy.{k}": v for k, v in configs.flatten(initial.planner.config).items()}
     config = configs.override(config, inherited | {"pretraining.steps": 0})
@@ -161,15 +197,18 @@ def _configure(
     if initial.planner.vision:
       config = configs.override(config, {"posttraining.mirror": False})
     config = configs.override(config, FINE_TUNING if "critic" in initial.weights else {})
-  for name, value in settings.items():
+  for name, value in request.settings.items():
     if name.startswith("policy.network.") and inherited.get(name, value) != value:
       raise InputError(f"{name} is {inherited[name]} in the starting policy and cannot be changed")
-  if earlier:
+  if earlier := folder.begun_earlier(request.out):
     unsaid = {f"policy.{name}": value for name, value in policies.FORMAT_1.items()}
-    config = configs.adopt(Config(), {**earlier, **unsaid})
-  config = configs.override(config, settings)
-  if initial is not None and config.pretraining.steps and "critic" in initial.weights:
-    raise InputError("pretraining.steps must be 0 when starting from a post-trained policy")
+    config = configs.adopt(Config(), {**unsaid, **earlier})
+  config = methods.settle(configs.override(config, request.settings))
+  if initial is not None and "critic" in initial.weights:
+    if config.pretraining.steps:
+      raise InputError("pretraining.steps must be 0 when starting from a post-trained policy")
+    if config.method == "sft":
+      raise InputError("sft starts from a pre-trained policy, such as navigation-pretrained")
   config.check()
   return config
 
@@ -178,11 +217,3 @@ def _fingerprint(tree: Tree) -> str:
   """Tells an edited map or robot from the one that a run began with, wherever its file is."""
   content = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(tree))
   return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _digest(history: loop.History) -> Metrics:
-  """Means over some steps. Success is that of the training episodes driven without exploring."""
-  scalars = {name: float(values.mean()) for name, values in history.items()}
-  episodes = scalars.pop("episodes", 0)
-  tallies = {name: scalars.pop(name, 0) for name in ("success", "contact_free_success")}
-  return ({name: tally / episodes for name, tally in tallies.items()} if episodes else {}) | scalars

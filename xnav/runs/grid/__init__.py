@@ -1,0 +1,1 @@
+"""`xnav grid`: many runs of one task, side by side."""
