@@ -118,7 +118,7 @@ _SMALL_VIT = {
   "policy.network.eyes.goal_range": 5.0,
   "pretraining.steps": 800,
   "pretraining.robots": 128,
-  "posttraining.steps": 1000,
+  "posttraining.steps": 2000,
   "posttraining.robots": 128,
   "posttraining.critic_only_updates": 1200,
   "posttraining.actor_rate": 1.5e-4,
