@@ -14,7 +14,7 @@ from xnav.types import MAX_SEED, InputError
 class Setup:
   """What training and evaluation both choose."""
 
-  seed: int = setting(0, "Seed of every random draw.", high=MAX_SEED)
+  seed: int = setting(0, "Seed of every random draw.", high=MAX_SEED, traced=True)
   robot: str = setting("go2", "go2, g1, microduck, or a robot's .yaml file.")
   physics: str = setting(
     "auto", "The engine; auto is mujoco on a CPU, else mjx.", choices=("auto", "mjx", "mujoco")

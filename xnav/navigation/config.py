@@ -18,7 +18,9 @@ from xnav.types import MAX_SEED, InputError
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-  seed: int = setting(0, "Seed of the scenes, the weights and every random draw.", high=MAX_SEED)
+  seed: int = setting(
+    0, "Seed of the scenes, the weights and every random draw.", high=MAX_SEED, traced=True
+  )
   robot: str = setting(
     ANY, "Robots' names or files, joined by commas; `any` is random bodies and the built-in ones."
   )
@@ -66,7 +68,7 @@ _QUICK = {
   "goals": 3600,
   "episodes": 50,
   "pretraining.steps": 300,
-  "posttraining.steps": 550,
+  "posttraining.steps": 300,
 }
 ADDITIONS_OFF = {  # X-NavDP's method, whatever the network's size and the budget.
   "policy.network.probes": False,

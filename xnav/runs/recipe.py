@@ -57,6 +57,7 @@ class Recipe(Protocol):
   """Making one checks the request, and is quick."""
 
   request: Request
+  config: Any  # Has `seed`.
   headline: tuple[str, ...]  # The metrics that a grid's table shows.
 
   @property

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jax
 
-from xnav import files
+from xnav import files, settings
 from xnav.runs import checkpoints, folder, placement
 from xnav.runs.grid import tables
 from xnav.runs.grid.cells import Axes, expand, folder_name
@@ -35,11 +35,11 @@ def train(
     for cell in cells
   )
   recipes = [make(request, memo) for request in requests]
-  runner = Runner(schedule, recipes[0].digest, functools.partial(placement.Abreast, devices))
+  abreast = functools.partial(placement.Abreast, devices)
+  runner = Runner(schedule, recipes[0].digest, abreast if len(devices) > 1 else placement.Alone)
   with folder.claim(base.out):
     results = {recipe: _stored_result(recipe) for recipe in recipes}
-    # Cells of one seed follow each other, because they share their scenes.
-    waiting = sorted((r for r in recipes if not results[r]), key=lambda r: r.identity["seed"])
+    waiting = _in_order([recipe for recipe in recipes if not results[recipe]], len(devices))
     while True:
       rows = tables.write(base.out, cells, list(results.values()), recipes[0].headline)
       if not waiting or runner.paused:
@@ -48,6 +48,17 @@ def train(
       names = ", ".join(recipe.request.out.name for recipe in wave)
       print(f"{names} ({len(waiting)} more to come)", file=sys.stderr)
       results |= _run_wave(runner, wave)
+
+
+def _in_order(recipes: Sequence[Recipe], devices: int) -> list[Recipe]:
+  """Cells of one seed share their scenes. Side by side, cells must first share their program."""
+  programs: dict[object, int] = {}
+
+  def rank(recipe: Recipe) -> tuple[int, int]:
+    program = settings.split(recipe.config)[0] if devices > 1 else None
+    return programs.setdefault(program, len(programs)), recipe.config.seed
+
+  return sorted(recipes, key=rank)
 
 
 def _stored_result(recipe: Recipe) -> Metrics:
