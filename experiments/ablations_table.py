@@ -1,6 +1,6 @@
 """One change to the method at a time: python -m experiments.ablations_table
 
-It runs at half the `quick` budget.
+It runs 150 steps of each stage.
 """
 
 from typing import Any
@@ -58,7 +58,7 @@ _BODIES = {
 
 
 def main(_: list[str]) -> None:
-  grids.print_table(grids.run(_PAPERS | _OURS | _BODIES, grids.HALF_BUDGET))
+  grids.print_table(grids.run(_PAPERS | _OURS | _BODIES, grids.SHORT))
 
 
 if __name__ == "__main__":

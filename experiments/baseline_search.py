@@ -1,6 +1,6 @@
 """Three values of each baseline's main setting: python -m experiments.baseline_search
 
-It runs at half the `quick` budget, on a seed that `methods_table` does not use.
+It runs 150 steps of each stage, on a seed that `methods_table` does not use.
 """
 
 from absl import app
@@ -21,7 +21,7 @@ def main(_: list[str]) -> None:
     for method, (name, values) in SEARCHED.items()
     for value in values
   }
-  grids.print_table(grids.run(variants, grids.HALF_BUDGET))
+  grids.print_table(grids.run(variants, grids.SHORT))
 
 
 if __name__ == "__main__":

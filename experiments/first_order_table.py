@@ -3,8 +3,9 @@
 from absl import app
 
 from experiments import grids
+from xnav.navigation.config import PRESETS
 
-_HALF = {"posttraining.steps": grids.HALF_BUDGET["posttraining.steps"]}
+_HALF = {"posttraining.steps": PRESETS["quick"].posttraining.steps // 2}
 _VARIANTS = {
   "GQRM": {"method": "gqrm"},
   "GQRM, half the transitions": {"method": "gqrm"} | _HALF,

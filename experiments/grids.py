@@ -6,16 +6,11 @@ from typing import Any
 from absl import flags
 
 import xnav
-from xnav.navigation.config import PRESETS
 from xnav.runs.grid.tables import estimate
 from xnav.types import Metrics
 
 Variants = Mapping[str, Mapping[str, Any]]
-_QUICK = PRESETS["quick"]
-HALF_BUDGET = {
-  "pretraining.steps": _QUICK.pretraining.steps // 2,
-  "posttraining.steps": _QUICK.posttraining.steps // 2,
-}
+SHORT = {"pretraining.steps": 150, "posttraining.steps": 150}
 
 
 def define_flags(out: str, seeds: Sequence[int]) -> None:

@@ -51,6 +51,7 @@ SMALL_EYES = {
 @functools.cache
 def stages(engine="reduced", preset="quick", robots=(DINGO,), method="gqrm"):
   changes = TINY | SMALL_EYES | {"method": method, "physics": engine, "gradient.batch": 2}
+  changes |= {"posttraining.warmup_steps": 3} if method == "dppo" else {}
   config = methods.settle(settings.override(PRESETS[preset], changes))
   planner = Planner(config.policy)
   tasks = tuple(Task(config.policy.driving, mover(robot, engine)) for robot in robots)

@@ -1,24 +1,42 @@
 """Robot navigation and locomotion learning in pure-functional JAX."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from xnav.api import convert, evaluate, export, grid, keep_compiled, navigate, plan, serve, train
+from xnav.api import (
+  convert,
+  evaluate,
+  export,
+  grid,
+  keep_compiled,
+  navigate,
+  plan,
+  record,
+  serve,
+  train,
+  traverse,
+)
 from xnav.types import InputError
 
 if TYPE_CHECKING:
   from xnav.serving.navigator import Navigator
+  from xnav.traversability.lenses import Lens
+  from xnav.traversability.scout import Scout
 
+_LAZY = {
+  "Navigator": "serving.navigator",
+  "Scout": "traversability.scout",
+  "Lens": "traversability.lenses",
+}
 __all__ = [
-  "InputError", "Navigator", "convert", "evaluate", "export", "grid", "navigate", "plan", "serve",
-  "train",
+  "InputError", "Lens", "Navigator", "Scout", "convert", "evaluate", "export", "grid", "navigate",
+  "plan", "record", "serve", "train", "traverse",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-  """Imports JAX only once `Navigator` is asked for."""
-  if name != "Navigator":
+  """Imports JAX only once one of the classes is asked for."""
+  if name not in _LAZY:
     raise AttributeError(f"module 'xnav' has no attribute {name!r}")
   keep_compiled()
-  from xnav.serving.navigator import Navigator
-
-  return Navigator
+  return getattr(importlib.import_module(f"xnav.{_LAZY[name]}"), name)

@@ -115,19 +115,23 @@ def evaluate(
   """Scores a policy; by default the shipped one, in unseen generated scenes.
 
   Args:
-    task: `navigation`, `walk` or `velstand`.
+    task: `navigation`, `walk`, `velstand` or `traversability`.
     out: the folder for the results.
     policy: a shipped policy's name, a policy folder or a run's folder.
     scenes: generators' names or map files; by default every generator.
     episodes: how many to sample for each of `scenes`, or a NavDP `.npy` file to use in each.
     settings: other flags by name, such as `{"seed": 1, "physics": "mjx"}`.
   """
-  _prepare(task, scenes)
+  _prepare(task, scenes, "evaluate")
+  counted = {**(settings or {}), **({} if episodes is None else {"episodes": episodes})}
+  if task == "traversability":
+    from xnav.runs.traversability.evaluate import evaluate as evaluate_scout
+
+    return evaluate_scout(_path(out), _name(policy) or "navigation", counted)
   if task != "navigation":
     from xnav.runs.locomotion.evaluate import evaluate as evaluate_walk
 
-    count = {} if episodes is None else {"episodes": episodes}
-    return evaluate_walk(task, _path(out), _name(policy), {**(settings or {}), **count})
+    return evaluate_walk(task, _path(out), _name(policy), counted)
   from xnav.runs.navigation.evaluate import EPISODES
   from xnav.runs.navigation.evaluate import evaluate as run
 
@@ -231,13 +235,43 @@ def convert(file: Place, out: Place) -> Metrics:
   return run(_path(file), _path(out))
 
 
-def check_task(task: str) -> None:
-  if task not in _TASKS:
-    raise InputError(f"the task must be one of {', '.join(_TASKS)}, not {task!r}")
+def traverse(
+  file: Place, out: Place, *, model: Place | None = None, settings: Mapping[str, Any] | None = None
+) -> Metrics:
+  """Learns from a recording what is passable, or scores a photograph with a `model`.
+
+  Args:
+    file: a ROS 1 bag, a ROS 2 bag's folder, an MCAP or SQLite file, or a PNG or JPEG image.
+    out: the folder for the overlay, the map and the model.
+    model: an earlier call's `out`, or its `model` folder.
+    settings: other flags by name, such as `{"robot": "jackal", "command_topic": "/cmd_vel"}`.
+  """
+  keep_compiled()
+  from xnav.runs.traversability.traverse import traverse as run
+
+  return run(_path(file), _path(out), None if model is None else _path(model), settings or {})
 
 
-def _prepare(task: str, scenes: object = ()) -> None:
-  check_task(task)
+def record(file: Place, **settings: Any) -> None:
+  """Writes a simulated outdoor drive as a sample bag. It takes `seconds`, `seed` and `compressed`.
+
+  A name that ends in `.bag` is ROS 1, one in `.mcap` is MCAP, and any other a ROS 2 folder.
+  """
+  keep_compiled()
+  from xnav.runs.traversability.record import Recording
+  from xnav.runs.traversability.record import record as run
+
+  run(_path(file), override(Recording(), settings))
+
+
+def check_task(task: str, command: str = "") -> None:
+  tasks = (*_TASKS, "traversability") if command == "evaluate" else _TASKS
+  if task not in tasks:
+    raise InputError(f"the task must be one of {', '.join(tasks)}, not {task!r}")
+
+
+def _prepare(task: str, scenes: object = (), command: str = "") -> None:
+  check_task(task, command)
   if scenes and task != "navigation":
     raise InputError(f"{task} takes no scenes")
   keep_compiled()

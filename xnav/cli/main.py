@@ -9,8 +9,13 @@ from xnav.cli.flags import HelpRequestedError
 from xnav.types import InputError
 
 _WITH_TASK = ("train", "grid", "evaluate", "export")
-_FOR_ROBOTS = ("plan", "serve", "convert")
-_COMMANDS = (*_WITH_TASK, "navigate", *_FOR_ROBOTS)
+_MODULES = {  # Of each task, and of each command that takes none.
+  **dict.fromkeys(("navigation", "navigate"), "navigation"),
+  **dict.fromkeys(("walk", "velstand"), "locomotion"),
+  **dict.fromkeys(("plan", "serve", "convert"), "serving"),
+  **dict.fromkeys(("traversability", "traverse", "record"), "traversability"),
+}
+_COMMANDS = (*_WITH_TASK, "navigate", "plan", "serve", "convert", "traverse", "record")
 _HELP = ("--help", "-h", "help")
 _USAGE = """usage: xnav COMMAND [flags]
 
@@ -22,8 +27,11 @@ _USAGE = """usage: xnav COMMAND [flags]
   xnav plan --depth F --out DIR  plan from one real depth frame or a ROS bag, and draw why
   xnav serve                     drive real robots over HTTP, as the NavDP servers do
   xnav convert FILE --out DIR    turn a NavDP or X-NavDP checkpoint into a policy
+  xnav traverse BAG --out DIR    learn from a recording what ground is passable
+  xnav record BAG                write a simulated outdoor drive as a sample recording
 
-TASK is navigation, walk or velstand. Add --help to a whole command for its flags."""
+TASK is navigation, walk or velstand; traversability can be evaluated too.
+Add --help to a whole command for its flags."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -44,12 +52,10 @@ def _dispatch(arguments: list[str]) -> None:
   command, *rest = arguments or ["--help"]
   if command not in (*_COMMANDS, *_HELP):
     raise InputError(f"unknown command {command!r}; choose from {', '.join(_COMMANDS)}")
-  task, *rest = rest or [""] if command in _WITH_TASK else ["navigation", *rest]
+  task, *rest = rest or [""] if command in _WITH_TASK else [command, *rest]
   if command in _HELP or task in _HELP:
     raise HelpRequestedError(_USAGE)
-  check_task(task)
-  name = (
-    "serving" if command in _FOR_ROBOTS else "navigation" if task == "navigation" else "locomotion"
-  )
-  module = importlib.import_module(f"xnav.cli.{name}")
+  if command in _WITH_TASK:
+    check_task(task, command)
+  module = importlib.import_module(f"xnav.cli.{_MODULES[task]}")
   getattr(module, command)(task, rest)

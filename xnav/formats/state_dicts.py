@@ -74,9 +74,11 @@ class VitNames:
   block: str
   attention: str  # One layer of query, key and value, or with "{}" three.
   out: str
-  gain: str
+  gain: str  # DINO has none.
   norm: str
   offset: float  # As `resize_positions` takes it.
+  norms: tuple[str, str] = ("norm1", "norm2")
+  feed: tuple[str, str] = ("mlp.fc1", "mlp.fc2")
 
 
 ORIGINAL = VitNames(
@@ -89,6 +91,12 @@ TRANSFORMERS = VitNames(
   "encoder.layer", "attention.attention.{}", "attention.output.dense", "layer_scale{}.lambda1",
   "layernorm", 0.0,
 )  # fmt: skip
+DINO = dataclasses.replace(
+  TRANSFORMERS,
+  gain="",
+  norms=("layernorm_before", "layernorm_after"),
+  feed=("intermediate.dense", "output.dense"),
+)
 
 
 def take_vit(
@@ -115,35 +123,66 @@ def take_vit(
       attention = [state.linear(block + names.attention.format(n), width, width) for n in roles]
     else:
       attention = state.thirds(block + names.attention, width)
+    gains = [
+      state.take(block + names.gain.format(n), width) if names.gain else np.ones(width, np.float32)
+      for n in (1, 2)
+    ]
     weights[f"block{index}"] = dict(zip(roles, attention, strict=True)) | {
-      "attention_norm": state.norm(block + "norm1", width),
+      "attention_norm": state.norm(block + names.norms[0], width),
       "out": state.linear(block + names.out, width, width),
-      "attention_gain": state.take(block + names.gain.format(1), width),
-      "feed_norm": state.norm(block + "norm2", width),
-      "feed_in": state.linear(block + "mlp.fc1", width, config.hidden),
-      "feed_out": state.linear(block + "mlp.fc2", config.hidden, width),
-      "feed_gain": state.take(block + names.gain.format(2), width),
+      "attention_gain": gains[0],
+      "feed_norm": state.norm(block + names.norms[1], width),
+      "feed_in": state.linear(block + names.feed[0], width, config.hidden),
+      "feed_out": state.linear(block + names.feed[1], config.hidden, width),
+      "feed_gain": gains[1],
     }
   return weights
 
 
 def load_vit(name: str, config: VitConfig) -> Tree:
-  """DINOv2's weights from a folder that holds `model.safetensors`, or by Hugging Face name."""
-  path = Path(name).expanduser() / "model.safetensors"
-  if not path.parent.is_dir():
-    import huggingface_hub
+  """DINOv2's or DINO's weights, from a folder or by Hugging Face name."""
+  return _take_whole(_fetch(name), config)
 
-    try:
-      path = Path(huggingface_hub.hf_hub_download(name, path.name))
-    except Exception as error:  # The hub's and its HTTP client's errors share no base.
-      raise InputError(
-        f"{name} is no folder, and Hugging Face did not supply it ({type(error).__name__}); "
-        "download its model.safetensors elsewhere, and give the folder that holds it"
-      ) from error
-  state = StateDict.read(path)
-  weights = take_vit(state, "", TRANSFORMERS, config)
-  state.finish("mask_token")
+
+def open_backbone(name: str, size: int) -> tuple[VitConfig, Tree]:
+  """As `load_vit`, at the sizes that the weights have, for images of about `size` pixels."""
+  state = _fetch(name)
+  names = _names_of(state)
+  width, _, patch, _ = state.take(f"{names.embeddings[2]}.weight", -1, 3, -1, -1).shape
+  layers = sum(key.endswith(f"{names.feed[0]}.bias") for key in state.tensors)
+  hidden = len(state.take(f"{names.block}.0.{names.feed[0]}.bias", -1))
+  config = VitConfig(size // patch * patch, patch, width, layers, max(width // 64, 1), hidden)
+  return config, _take_whole(state, config)
+
+
+def _names_of(state: StateDict) -> VitNames:
+  return DINO if any(DINO.norms[0] in key for key in state.tensors) else TRANSFORMERS
+
+
+def _take_whole(state: StateDict, config: VitConfig) -> Tree:
+  weights = take_vit(state, "", _names_of(state), config)
+  state.finish("mask_token", "pooler")
   return weights
+
+
+def _fetch(name: str) -> StateDict:
+  """DINO's repositories are older than safetensors."""
+  folder, files = Path(name).expanduser(), ("model.safetensors", "pytorch_model.bin")
+  if folder.is_dir():
+    return StateDict.read(folder / next((x for x in files if (folder / x).exists()), files[0]))
+  import huggingface_hub
+
+  try:
+    try:
+      path = huggingface_hub.hf_hub_download(name, files[0])
+    except huggingface_hub.errors.RemoteEntryNotFoundError:
+      path = huggingface_hub.hf_hub_download(name, files[1])
+  except Exception as error:  # The hub's and its HTTP client's errors share no base.
+    raise InputError(
+      f"{name} is no folder, and Hugging Face did not supply it ({type(error).__name__}); "
+      "download its model.safetensors elsewhere, and give the folder that holds it"
+    ) from error
+  return StateDict.read(Path(path))
 
 
 def _unpickle(path: Path) -> dict[str, np.ndarray]:

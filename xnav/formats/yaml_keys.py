@@ -31,8 +31,14 @@ class Keys:
       raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (yaml.YAMLError, RecursionError) as error:
       raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    return cls._of(path, root, required, optional)
+
+  @classmethod
+  def _of(
+    cls, path: Path, root: yaml.Node | None, required: tuple[str, ...], optional: tuple[str, ...]
+  ) -> "Keys":
     if not isinstance(root, yaml.MappingNode):
-      raise InputError(f"{path} must hold the keys {', '.join(required)}")
+      raise InputError(f"{path} must hold the keys {', '.join(required or optional)}")
     nodes: dict[str, yaml.Node] = {}
     for key, value in root.value:
       name = key.value.lower() if isinstance(key, yaml.ScalarNode) else "?"
@@ -55,6 +61,12 @@ class Keys:
 
   def __contains__(self, key: str) -> bool:
     return key in self._nodes
+
+  def section(self, key: str, required: tuple[str, ...], optional: tuple[str, ...]) -> "Keys":
+    return self._of(self.path, self._nodes[key], required, optional)
+
+  def names(self) -> list[str]:
+    return list(self._nodes)
 
   def is_list(self, key: str) -> bool:
     return isinstance(self._nodes[key], yaml.SequenceNode)

@@ -68,7 +68,7 @@ _QUICK = {
   "goals": 3600,
   "episodes": 50,
   "pretraining.steps": 300,
-  "posttraining.steps": 300,
+  "posttraining.steps": 550,
 }
 ADDITIONS_OFF = {  # X-NavDP's method, whatever the network's size and the budget.
   "policy.network.probes": False,

@@ -72,7 +72,21 @@ def forget(memory: Memory, camera: Camera, depth: jax.Array, pose: jax.Array) ->
   behind = jnp.take(nearest.ravel(), row * camera.width + column, mode="clip")
   gone = (distance > camera.near) & (distance < _FORGETTING_RANGE)
   gone &= (behind > distance + 0.02) & (behind < _NOWHERE)
+  return without(memory, gone)
+
+
+def without(memory: Memory, gone: jax.Array) -> Memory:
   return memory.replace(points=jnp.where(gone, _NOWHERE, memory.points))
+
+
+def joined(memory: Memory, more: Memory) -> Memory:
+  return Memory(
+    jnp.vstack([memory.poses, more.poses]),
+    jnp.vstack([memory.lenses, more.lenses]),
+    jnp.concatenate([memory.points, more.points], axis=1),
+    jnp.vstack([memory.open_range, more.open_range]),
+    memory.head,
+  )
 
 
 def relative(memory: Memory, pose: jax.Array) -> tuple[jax.Array, jax.Array]:

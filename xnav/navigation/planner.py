@@ -7,6 +7,7 @@ A `vit` policy also has `eyes`, which serve them all.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -197,10 +198,12 @@ class Planner:
     source: str = "denoiser",
     guide: guidance.Guide | None = None,
     goal: str = "point",
+    cost: Callable[[jax.Array], jax.Array] | None = None,
   ) -> Plan:
     """`source` is `denoiser`, or one of two baselines: `random` smooth paths, or `straight`.
 
     Post-training knows only point goals, so any other `goal` is planned by the base alone.
+    A path's `cost` is taken off its value.
     """
     sample_key, flip_key, choice_key = jax.random.split(key, 3)
     weights = weights if goal == "point" else {"base": weights["base"]}
@@ -215,6 +218,8 @@ class Planner:
     if self.config.driving.safety and source == "denoiser":
       candidates = jnp.where(stuck, _flip_half(flip_key, candidates), candidates)
     values = self.score(weights, observation, candidates)
+    if cost is not None:
+      values -= jax.vmap(cost)(candidates)
     if goal == "none":  # Standing still is always the safest, so NavDP charges for it.
       values -= 10.0 * (geometry.safe_norm(candidates[:, -1]) < 1.0)
     anyone = jax.random.randint(choice_key, (), 0, len(values))

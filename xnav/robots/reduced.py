@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from xnav.control import ilqr
+from xnav.robots import footing
 from xnav.robots.bodies import CONTROL_DT, Body
 from xnav.robots.state import State
 from xnav.world import prisms
@@ -30,6 +31,9 @@ def respond(
 
 def step(body: Body, obstacles: Obstacles, state: State, command: jax.Array) -> State:
   """A move into an obstacle does not happen."""
+  friction, drag = footing.under(obstacles, state.qpos[:2])
+  fastest = jnp.minimum(_GRIP, 9.81 * friction) / jnp.maximum(drag, 1e-3)
+  command = command.at[0].set(jnp.clip(command[0], -fastest, fastest))
   mean, velocity = respond(body, state.qvel, command, CONTROL_DT)
   moved = jnp.stack(ilqr.advance(state.qpos, mean, CONTROL_DT))
   blocked = prisms.gaps(body.outline.placed(moved), obstacles.shape).min() < 0

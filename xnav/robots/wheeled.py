@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from xnav.robots import pool, rigid
+from xnav.robots import footing, pool, rigid
 from xnav.robots.bodies import CONTROL_DT, Body, Robot
 from xnav.robots.state import State
 from xnav.world.scene import Obstacles
@@ -102,7 +102,12 @@ def step(
   engine: str, robot: Robot, obstacles: Obstacles, state: State, command: jax.Array
 ) -> State:
   model = pooled_model(robot)
-  fields = pool.fields(model, capsules(robot.body), obstacles, read(state)[0])
+  pose = read(state)[0]
+  fields = pool.fields(model, capsules(robot.body), obstacles, pose)
+  friction, drag = (x.astype(pose.dtype) for x in footing.under(obstacles, pose[:2]))
+  tyres = np.flatnonzero(np.isin(model.pair_geom2, [model.geom(x).id for x in ("left", "right")]))
+  fields["pair_friction"] = fields["pair_friction"].at[tyres, :2].set(friction)
+  fields["dof_damping"] = rigid.changed(model, "dof_damping", slice(2), drag * robot.mass)
   ctrl = jnp.tile(wheel_rates(robot, command), (round(CONTROL_DT / TIMESTEP), 1))
   after, sensors = rigid.simulate(engine, model, fields, state, ctrl)
   return after.replace(touching=(sensors > 0).any())

@@ -122,7 +122,8 @@ class Abreast:
   """A run on each device, by `pmap`. Devices left over repeat the last one."""
 
   def __init__(self, devices: Sequence[jax.Device], works: Sequence[Work]) -> None:
-    self._devices, self._template = tuple(devices), settings.split(works[0].stage)[0]
+    self._devices = tuple(devices)
+    self._template: Any = settings.split(works[0].stage)[0]
     self._order = np.minimum(np.arange(len(devices)), len(works) - 1)
     self._inputs = self._stacked([_inputs(work) for work in works])
     self._state = self._stacked([jax.device_get(_begin(work)) for work in works])

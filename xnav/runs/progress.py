@@ -32,9 +32,12 @@ def progress(title: str, total: int | None = None, done: int = 0) -> Iterator[Ca
   def advance(count: int = 1, note: str = "") -> None:
     nonlocal last_line
     bar.update(job.id, advance=count, note=note)
-    if bar.disable and job.time_remaining and time.monotonic() > last_line + _LINE_SECONDS:
-      last_line, left = time.monotonic(), datetime.timedelta(seconds=round(job.time_remaining))
-      console.print(f"{title}: {job.percentage:.0f}%, {left} left  {note}".strip(), soft_wrap=True)
+    if (
+      bar.disable and (job.time_remaining or note) and time.monotonic() > last_line + _LINE_SECONDS
+    ):
+      last_line, left = time.monotonic(), datetime.timedelta(seconds=round(job.time_remaining or 0))
+      share = f"{job.percentage:.0f}%, {left} left  " if job.time_remaining else ""
+      console.print(f"{title}: {share}{note}".strip(), soft_wrap=True)
 
   if bar.disable:
     yield advance

@@ -13,6 +13,7 @@ from xnav.navigation.planner import Planner
 from xnav.navigation.vision import SLOTS
 from xnav.robots.bodies import Body, Robot
 from xnav.serving.seat import Frame, Routine, Seat, Step
+from xnav.traversability.terrain import Terrain
 from xnav.types import InputError, Tree
 from xnav.world.camera import Camera
 
@@ -38,6 +39,7 @@ class Inputs:
   tilt: np.ndarray | None = None  # [B, 2]
   rgb: np.ndarray | None = None  # [B, H, W, 3] uint8, like
   goal_image: np.ndarray | None = None
+  terrain: Terrain | None = None
 
 
 class Crew:
@@ -81,10 +83,12 @@ class Crew:
     due = np.asarray(due) | (task != self._task)
     if due.any():
       seen = self._glimpses(inputs)
-      planned, observations = _perceive(routine, task, self._weights, body, seats, seen)
+      planned, observations = _perceive(
+        routine, task, self._weights, body, seats, seen, inputs.terrain
+      )
       kind = task if task in ("point", "none") else "image"  # The rest share one program.
       draw = np.array([self._seed, self._plans], np.uint32), np.float32(self.least_value)
-      planned = _plan(routine, kind, self._weights, *draw, planned, observations)
+      planned = _plan(routine, kind, self._weights, *draw, planned, observations, inputs.terrain)
       seats, self._plans = _choose(due, planned, seats), self._plans + 1
     self.seats, step = _steer(routine, body, seats, frames.seconds)
     self._origins, self._task, self._time = origins, task, inputs.timestamp
@@ -97,6 +101,8 @@ class Crew:
       raise InputError("a `vit` policy needs a colour image")
     if planner.vision and inputs.rgb is not None and inputs.rgb.shape[:3] != inputs.depth.shape:
       raise InputError("the colour image and the depth image differ in size")
+    if inputs.terrain is not None and planner.config.driving.memory != "points":
+      raise InputError("only a policy that remembers points can steer by terrain")
     for name in ("goal", "pose", "tilt", "timestamp"):
       if (value := getattr(inputs, name)) is not None and not np.isfinite(value).all():
         raise InputError(f"the {name} is not finite")
@@ -117,7 +123,7 @@ class Crew:
       tilt=np.zeros((self.size, 2)) if inputs.tilt is None else inputs.tilt,
       goal=inputs.goal if has_point else np.full((self.size, 2), np.nan),
     )
-    return jax.tree.map(np.float32, frame), origins
+    return jax.tree.map(np.float32, frame)._replace(terrain=inputs.terrain), origins
 
   def _glimpses(self, inputs: Inputs) -> Glimpse | None:
     if (vision := self._routine.planner.vision) is None or inputs.rgb is None:

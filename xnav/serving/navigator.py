@@ -12,6 +12,7 @@ from xnav.navigation import policy as policies
 from xnav.robots.bodies import Robot
 from xnav.serving.crew import Crew, Inputs
 from xnav.serving.seat import Step
+from xnav.traversability.terrain import Terrain
 from xnav.types import MAX_SEED, InputError
 from xnav.world.camera import Camera
 
@@ -72,6 +73,7 @@ class Navigator:
     rgb: Any = None,
     goal_image: Any = None,
     goal_pixel: Sequence[float] | None = None,
+    terrain: Terrain | None = None,
   ) -> Step:
     """Takes a frame, and says what to do until the next.
 
@@ -84,6 +86,8 @@ class Navigator:
       rgb: `[H, W, 3]` uint8, which only a `vit` policy reads, like the next two.
       goal_image: a picture taken at the goal; it may come with a `goal`.
       goal_pixel: the goal's column and row in this frame.
+      terrain: a `Scout`'s. The robot then drives through what that is sure is passable, which the
+        safety stop no longer sees, and goes round bad ground.
     """
     depth, unit = check_depth(depth, self._unit)
     if goal_pixel is not None and not (goal is None and goal_image is None):
@@ -99,6 +103,7 @@ class Navigator:
       "goal_image": _colour("goal_image", goal_image),
     }
     batched: dict[str, Any] = {k: x[None] for k, x in arrays.items() if x is not None}
+    batched["terrain"] = jax.tree.map(lambda x: np.asarray(x)[None], terrain)
     camera = camera_for(self.robot, depth.shape, self._intrinsics)
     given = depth[None], unit, timestamp, camera, "pixel" if goal_pixel is not None else task
     step = self.crew.step(Inputs(*given, **batched))

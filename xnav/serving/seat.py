@@ -1,6 +1,7 @@
 """One real robot's step as pure functions: look, plan if it is time, and steer."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +10,14 @@ from flax import struct
 
 from xnav import geometry
 from xnav.control import reference
-from xnav.navigation import guidance, paths, safety
+from xnav.navigation import guidance, offroad, paths, safety
 from xnav.navigation.eyes import Glimpse
 from xnav.navigation.networks import Input
 from xnav.navigation.pilot import Mind, Pilot
 from xnav.navigation.planner import Plan, Planner
 from xnav.navigation.task import GOAL_RADIUS, STOP_SPEED
 from xnav.robots.bodies import CONTROL_DT, Body
+from xnav.traversability.terrain import Terrain
 from xnav.types import Tree
 
 _LONGEST_HOLD = 1.0  # s for which a command is taken to have been obeyed.
@@ -28,6 +30,7 @@ class Frame(NamedTuple):
   pose: Any  # [3]; NaN if there is none.
   tilt: Any  # [2] roll and pitch of the trunk.
   goal: Any  # [2] in the body frame; NaN unless the goal is a point.
+  terrain: Terrain | None = None
 
 
 class Seat(struct.PyTreeNode):
@@ -87,17 +90,30 @@ class Routine:
     due |= geometry.safe_norm(pose[:2] - mind.origin[:2]) > 1.1 * period * body.max_speed
     due |= geometry.safe_norm(geometry.from_frame(pose, frame.goal) - seat.aim) > GOAL_RADIUS
     camera = body.camera.carried(jnp.pad(frame.tilt, (0, 3)))
-    looked = pilot.look(body, mind, camera, frame.depth, pose)
+    depth = frame.depth
+    if frame.terrain is not None:
+      depth = offroad.mown(frame.terrain, camera, depth)
+      mind = mind.replace(memory=offroad.cleared(frame.terrain, mind.memory, pose))
+    looked = pilot.look(body, mind, camera, depth, pose)
     if pilot.config.memory == "frames":  # Those four frames are a plan apart.
       looked = geometry.select(due | looked.blind, looked, mind)
     seat = seat.replace(mind=looked, pose=pose, goal=frame.goal, fresh=jnp.array(False))
     return seat.replace(unseen_for=seat.unseen_for + frame.seconds), due & ~looked.blind
 
   def perceive(
-    self, weights: Tree, goal: str, body: Body, seat: Seat, seen: Glimpse | None
+    self,
+    weights: Tree,
+    goal: str,
+    body: Body,
+    seat: Seat,
+    seen: Glimpse | None,
+    terrain: Terrain | None = None,
   ) -> tuple[Seat, Input]:
     point, vision = jnp.nan_to_num(seat.goal), self.planner.vision
-    observation = self.pilot.observe(body, seat.mind, seat.pose, point)
+    mind = seat.mind
+    if terrain is not None:
+      mind = mind.replace(memory=offroad.with_hazards(terrain, mind.memory, seat.pose))
+    observation = self.pilot.observe(body, mind, seat.pose, point)
     if vision is None or seen is None:
       return seat, observation
     seen = seen.replace(goal=point, form=body.form)
@@ -107,13 +123,23 @@ class Routine:
     )
 
   def plan(
-    self, weights: Tree, goal: str, least: jax.Array, key: jax.Array, seat: Seat, observation: Input
+    self,
+    weights: Tree,
+    goal: str,
+    least: jax.Array,
+    key: jax.Array,
+    seat: Seat,
+    observation: Input,
+    terrain: Terrain | None = None,
   ) -> Seat:
     """If no safety score reaches `least`, the robot turns to look elsewhere, as NavDP's does."""
     # NavDP has no guidance, and for its large network that would cost as much as the samples.
-    guided = goal == "point" and ("tuned" in weights or self.planner.vision is None)
+    guided = "tuned" in weights or self.planner.vision is None
     guide = guidance.guide(seat.mind, seat.pose) if guided else None
-    plan = self.planner.plan(weights, key, observation, self.candidates, guide=guide, goal=goal)
+    cost = None if terrain is None else functools.partial(offroad.path_cost, terrain)
+    plan = self.planner.plan(
+      weights, key, observation, self.candidates, "denoiser", guide, goal, cost
+    )
     path = plan.path
     if "critic" not in weights or goal != "point":
       aside = paths.straight_path(jnp.array([0, jnp.where(path[:, 1].mean() < 0, -1.0, 1.0)]))

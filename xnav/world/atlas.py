@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 
 from xnav.world.prisms import FAR, Prisms
-from xnav.world.scene import Obstacles, Scene, join, make_obstacles
+from xnav.world.scene import FLAT, Obstacles, Scene, join, make_obstacles
 
 TOUCH_REACH = 0.7  # m from a robot's centre; the least that an atlas is built for.
 # Least lengths, which hold any generated scenes. Other seeds then give the same shapes, and so
@@ -57,7 +57,9 @@ class Atlas(struct.PyTreeNode):
   ) -> jax.Array:
     """Distance, up to `TOUCH_REACH`, from a point to what a body this tall would touch."""
     shape = self.in_touch(scene, position).shape
-    distance = jnp.where(shape.bottom < height, shape.distance(*position), FAR)
+    distance = jnp.where(
+      (shape.bottom < height) & (shape.top > FLAT), shape.distance(*position), FAR
+    )
     return jnp.minimum(distance.min(), TOUCH_REACH)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from xnav.world.scene import Material, Obstacles
 
 LOW = 0.1  # m. The lowest obstacle that a camera is counted on to see.
 _CHUNK = 4  # Obstacles tested in one pass over the image.
-_PALETTE = np.array(  # By `Material`.
+_PALETTE = np.array(  # By `Material`; the last row serves all outdoor ones.
   [
     [0.55, 0.53, 0.50],
     [0.88, 0.86, 0.80],
@@ -24,6 +24,7 @@ _PALETTE = np.array(  # By `Material`.
     [0.30, 0.40, 0.62],
     [0.58, 0.63, 0.66],
     [0.76, 0.60, 0.40],
+    [0.40, 0.46, 0.30],
   ],
   np.float32,
 )
@@ -136,28 +137,45 @@ def render_depth(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> jax.A
   return _in_range(camera, _cast(camera, _body_frame(camera, obstacles, pose), obstacles)[0])
 
 
-def render(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
-  """Colour `[H, W, 3]` in [0, 1], lit by a lamp on the camera, and depth as `render_depth`."""
+class Surfaces(NamedTuple):
+  """What each pixel sees. Every array is `[H, W]`."""
+
+  depth: jax.Array  # As `render_depth`.
+  places: Rays  # In the scene's frame, like
+  normals: Rays
+  facing: jax.Array  # The cosine between the ray and the normal.
+  material: jax.Array
+
+
+def surfaces(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> Surfaces:
   shapes = _body_frame(camera, obstacles, pose)
   depth, struck = _cast(camera, shapes, obstacles)
   depth = _in_range(camera, depth)
   x, y, z = jnp.moveaxis(depth[..., None] * camera.rays, -1, 0)
   shape, on_floor = shapes.take(struck), struck < 0
   on_cap = on_floor | (jnp.minimum(abs(z - shape.top), abs(z - shape.bottom)) < 1e-4)
-  normal_x, normal_y = jax.grad(lambda *point: shape.distance(*point).sum(), (0, 1))(x, y)
+  normal = jnp.stack(jax.grad(lambda *point: shape.distance(*point).sum(), (0, 1))(x, y), -1)
+  normal = jnp.where(on_cap[..., None], 0.0, normal)
   rays = camera.rays / jnp.linalg.norm(camera.rays, axis=-1, keepdims=True)
-  facing = jnp.where(on_cap, rays[..., 2], normal_x * rays[..., 0] + normal_y * rays[..., 1])
-  material = jnp.where(on_floor, int(Material.FLOOR), obstacles.material[struck])
+  facing = abs(jnp.sum(normal * rays[..., :2], -1) + on_cap * rays[..., 2]).clip(0, 1)
+  place = geometry.from_frame(pose, jnp.stack([x, y], -1) + jnp.array(camera.position[:2]))
+  normal = geometry.rotate(normal, pose[2]) / (geometry.safe_norm(normal)[..., None] + 1e-12)
+  return Surfaces(
+    depth,
+    (place[..., 0], place[..., 1], z + camera.position[2]),
+    (normal[..., 0], normal[..., 1], 1.0 * on_cap),
+    facing,
+    jnp.where(on_floor, int(Material.FLOOR), obstacles.material[struck]),
+  )
+
+
+def render(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
+  """Colour `[H, W, 3]` in [0, 1], lit by a lamp on the camera, and depth as `render_depth`."""
+  depth, (east, north, _), _, facing, material = surfaces(camera, obstacles, pose)
   # Waves of colour over the world give places a look of their own.
-  east, north = jnp.moveaxis(
-    geometry.from_frame(pose, jnp.stack([x, y], -1) + jnp.array(camera.position[:2])), -1, 0
-  )
   waves = jnp.sin(east[..., None] * _WAVES[0] + north[..., None] * _WAVES[1] + material[..., None])
-  colour = (
-    jnp.asarray(_PALETTE)[material]
-    * (0.85 + 0.15 * waves)
-    * (0.45 + 0.55 * jnp.minimum(abs(facing), 1))[..., None]
-  )
+  colour = jnp.take(_PALETTE, material, axis=0, mode="clip") * (0.85 + 0.15 * waves)
+  colour *= (0.45 + 0.55 * facing)[..., None]
   return jnp.where(depth[..., None] > 0, colour, _BACKGROUND), depth
 
 

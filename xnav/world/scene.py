@@ -16,6 +16,7 @@ from xnav.world.prisms import Prisms
 CELL = 0.1  # m. Side of the cells in which clearance and geodesics are computed.
 MAX_CLEARANCE = 1.0  # m. Clearance is not told apart beyond this.
 MAX_BOXES = 1_000_000
+FLAT = 0.01  # m. What is no higher is ground, which a robot drives over.
 
 
 class Material(enum.IntEnum):
@@ -25,6 +26,13 @@ class Material(enum.IntEnum):
   FABRIC = 3
   METAL = 4
   CARDBOARD = 5
+  GRASS = 6  # Tall.
+  BUSH = 7
+  TRUNK = 8
+  ROCK = 9
+  MUD = 10
+  ICE = 11
+  PATH = 12
 
 
 class Obstacles(NamedTuple):
@@ -116,7 +124,8 @@ class Scene:
     return bool((self._in_the_way(height).distance(*point) > 0).all())
 
   def _in_the_way(self, height: float) -> Prisms:
-    return self.obstacles.shape.take(self.obstacles.solid & (self.obstacles.shape.bottom < height))
+    shape = self.obstacles.shape
+    return shape.take(self.obstacles.solid & (shape.bottom < height) & (shape.top > FLAT))
 
   def clearance(self, height: float) -> np.ndarray:
     """Distance `[X, Y]` from each `CELL`'s centre to whatever a body this tall would touch."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from xnav import settings as configs
 from xnav.formats.bodies import open_robot
-from xnav.formats.scenes import open_scenes
+from xnav.formats.scenes import is_generator, open_scenes
 from xnav.formats.state_dicts import load_vit
 from xnav.navigation import methods
 from xnav.navigation import policy as policies
@@ -70,7 +70,7 @@ class NavigationRecipe:
       "robot": self._names,
       "bodies": _fingerprint([robot.body for robot in self._robots]),
       "scene": [
-        name if name in GENERATORS else f"obstacles {_fingerprint(self._scenes(name)[0].obstacles)}"
+        name if is_generator(name) else f"obstacles {_fingerprint(self._scenes(name)[0].obstacles)}"
         for name in self._sources
       ],
       "policy": self._initial and self._initial.sha256,
@@ -128,7 +128,7 @@ class NavigationRecipe:
   def _scenes(self, source: str) -> list[Scene]:
     make = functools.partial(open_scenes, source, "train", self.config.seed, self.config.layouts)
     with progress("making scenes"):
-      return make() if source in GENERATORS else self._memo.recall(f"file {source}", None, make)
+      return make() if is_generator(source) else self._memo.recall(f"file {source}", None, make)
 
   def _courses(self) -> list[Courses]:
     config = self.config

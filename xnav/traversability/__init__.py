@@ -1,0 +1,1 @@
+"""Learns from driving what ground is passable (Wild Visual Navigation)."""
