@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import yaml
+from conftest import doc_blocks
 
 import xnav
 from xnav import InputError
@@ -142,3 +143,17 @@ def test_both_spellings_of_a_camera_list_in_any_dress(tmp_path):
   path.write_text("cameras: {side: {image_topic: /a, use_for_training: false}}")
   with pytest.raises(InputError, match="at least one camera"):
     read_cameras(path)
+
+
+@pytest.mark.slow
+def test_the_manuals_commands_and_live_loop(tmp_path, monkeypatch):
+  monkeypatch.chdir(tmp_path)
+  assert main(["record", "sample.mcap", "--seconds=8", "--nocompressed"]) == 0
+  assert main(["traverse", "sample.mcap", "--out=park", "--inference_hz=2.5"]) == 0
+  (tmp_path / "cameras.yaml").write_text(doc_blocks("traversability.md", "yaml")[0])
+  assert list(read_cameras(tmp_path / "cameras.yaml")) == ["front", "left"]
+  exec(doc_blocks("traversability.md", "python")[0], names := {})
+  names["scout"], rgb = xnav.Scout(model="park/model"), np.zeros((90, 160, 3), np.uint8)
+  names["on_odometry"](0.0, (0, 0, 0), 0.0, 0.0)
+  assert np.isfinite(names["on_frame"](0.0, rgb, np.full((90, 160), 3.0), (0, 0, 0))).all()
+  assert names["scout"].steps > 20

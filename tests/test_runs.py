@@ -83,15 +83,16 @@ def test_users_text_stays_text_in_a_report(tmp_path):
   assert "<script>" not in (tmp_path / "report.html").read_text()
 
 
-def format_1_run(tmp_path):
-  """A tiny run that the first release paused half-way through post-training, and its command."""
-  shutil.unpack_archive(Path(__file__).parent / "format_1_run.tar.xz", tmp_path, filter="data")
+def old_run(tmp_path, version):
+  """A tiny run that an earlier release paused half-way through post-training, and its command."""
+  archive = Path(__file__).parent / f"format_{version}_run.tar.xz"
+  shutil.unpack_archive(archive, tmp_path, filter="data")
   command = json.loads((tmp_path / "run/policy/manifest.json").read_text())["command"]
   return tmp_path / "run", shlex.split(command)[1:]
 
 
 def test_a_policy_of_format_1_opens_whole(tmp_path):
-  run, _ = format_1_run(tmp_path)
+  run, _ = old_run(tmp_path, 1)
   stored, loaded = safetensors.numpy.load_file(run / "policy/weights.safetensors"), policy.load(run)
   assert sum(x.size for x in jax.tree.leaves(loaded.weights)) == sum(
     x.size for x in stored.values()
@@ -100,8 +101,9 @@ def test_a_policy_of_format_1_opens_whole(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_run_of_format_1_goes_on_from_its_weights(tmp_path):
-  run, command = format_1_run(tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_of_an_earlier_format_goes_on_from_its_weights(tmp_path, version):
+  run, command = old_run(tmp_path, version)
   before = policy.load(run).weights
   assert main([*command, f"--out={run}", "--seed=1"]) == 2
   assert main([*command, f"--out={run}"]) == 0
