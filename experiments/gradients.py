@@ -29,8 +29,10 @@ from xnav.types import Tree
 from xnav.world.generators import FURNISHED, generate
 
 _POLICY = flags.DEFINE_string("policy", "navigation-pretrained", "A policy's name or folder.")
-_BATCH = flags.DEFINE_integer("batch", 256, "States to descend on; as many others are held out.")
-_STEPS = {"encoder": 1e-4, "denoiser": 1e-4, "tracker": 0.3}  # Of each weight, down its gradient.
+_BATCH = flags.DEFINE_integer("batch", 256, "States in a gradient.")
+_SEEN, _UNSEEN = 3, 3  # Batches to descend on, and to hold out.
+_STEPS = {"encoder": 3e-5, "denoiser": 3e-6, "tracker": 0.3}  # Root mean square, for a weight.
+_TRIED = (1 / 3, 1, 3)  # Times that. The states that gave the gradient choose among them.
 
 
 def draw_states(
@@ -67,9 +69,8 @@ def cost_by_parts(
 
 
 def timed(call: Callable[..., Tree], *arguments: Tree) -> tuple[Tree, float]:
-  compiled = jax.jit(call).lower(*arguments).compile()
   began = time.process_time()
-  return jax.block_until_ready(compiled(*arguments)), time.process_time() - began
+  return jax.block_until_ready(call(*arguments)), time.process_time() - began
 
 
 def main(_: list[str]) -> None:
@@ -80,12 +81,14 @@ def main(_: list[str]) -> None:
   scenes = [generate(kind, "test", 2027, number) for number in range(16) for kind in FURNISHED]
   courses = build_courses(Squad([DINGO]), scenes, 256, 0)
   draw = jax.jit(jax.vmap(draw_states, (None, None, None, None, 0)), static_argnums=(0, 1))
-  seen, unseen = (
-    draw(planner, task, weights, courses, keys)
-    for keys in jax.random.split(jax.random.key(0), (2, _BATCH.value))
-  )
+  keys = jax.random.split(jax.random.key(0), (_SEEN + _UNSEEN, _BATCH.value))
+  batches = [draw(planner, task, weights, courses, row) for row in keys]
+  seen, unseen = batches[:_SEEN], batches[_SEEN:]
   cost, parts = cost_by_parts(planner, task, weights)
-  costs = jax.jit(jax.vmap(cost, (None, None, 0)))
+  forward = jax.jit(jax.vmap(cost, (None, None, 0))).lower(parts, courses, seen[0]).compile()
+
+  def costs(parts: Tree, batches: list[Tree]) -> np.ndarray:
+    return np.concatenate([forward(parts, courses, states) for states in batches])
 
   def gradients(parts: Tree, courses: Courses, states: Tree) -> Tree:
     each = jax.vmap(jax.grad(cost), (None, None, 0))(parts, courses, states)
@@ -98,17 +101,25 @@ def main(_: list[str]) -> None:
     }
     return summed, lengths
 
-  before, forward = timed(costs, parts, courses, unseen)
-  (summed, lengths), backward = timed(gradients, parts, courses, seen)
-  print("| Weights | States with a gradient | Change of the cost on other states |\n|---|---|---|")
+  backward = jax.jit(gradients).lower(parts, courses, seen[0]).compile()
+  before, forward_seconds = timed(costs, parts, unseen)
+  found, backward_seconds = timed(lambda: [backward(parts, courses, states) for states in seen])
+  summed, lengths = jax.tree.map(lambda *xs: np.stack(xs), *found)
+  print("| Weights | States with a gradient | Other states: cheaper | Mean change of cost |")
+  print("|---|---|---|---|")
   for name, step in _STEPS.items():
-    moved = jax.tree.map(lambda x, g, s=step: x - s * np.sign(g), parts[name], summed[name])
-    change = np.asarray(costs(parts | {name: moved}, courses, unseen) - before)
+    slope = jax.tree.map(lambda x: x.sum(0), summed[name])
+    unit = step * optax.tree.size(slope) ** 0.5 / float(optax.tree.norm(slope))
+    tries = [parts | {name: optax.tree.add_scale(parts[name], -x * unit, slope)} for x in _TRIED]
+    change = costs(min(tries, key=lambda moved: costs(moved, seen[:1]).mean()), unseen) - before
     half = 1.96 * change.std(ddof=1) / np.sqrt(len(change))
-    print(f"| {name} | {np.mean(lengths[name] > 0):.1%} | {change.mean():.4f} ± {half:.4f} |")
-  peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-  print(f"Mean cost {before.mean():.3f}. A forward pass takes {forward:.1f} s of processor time,")
-  print(f"and a gradient {backward / forward:.1f} times that. Peak memory: {peak:.1f} GB.")
+    shares = f"{np.mean(lengths[name] > 0):.1%} | {np.mean(change < 0):.1%}"
+    print(f"| {name} | {shares} | {change.mean():.4f} ± {half:.4f} |")
+  sizes, peak = backward.memory_analysis(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+  held = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+  ratio = backward_seconds / _SEEN / (forward_seconds / _UNSEEN)
+  print(f"Mean cost {before.mean():.3f}. A gradient takes {ratio:.1f} forward passes and holds")
+  print(f"{held / 2**30:.1f} GB. With the compiler, the process peaks at {peak / 2**20:.1f} GB.")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ _ROBOT = flags.DEFINE_string("robot", "jackal", "A wheeled robot's name or file.
 _PAYLOAD = flags.DEFINE_float("payload", 20.0, "Kilograms that it carries.")
 _LATENCY = flags.DEFINE_float("latency", 0.4, "Seconds before a command takes effect.")
 _SPEED = flags.DEFINE_float("max_speed", 0.8, "Its speed limit.")
-_STEPS = flags.DEFINE_integer("steps", 30, "Gradient steps.")
+_STEPS = flags.DEFINE_integer("steps", 20, "Gradient steps.")
 _PATHS = flags.DEFINE_integer("paths", 16, "Fresh paths in each step.")
 
 PUBLISHED = TrackerWeights(heading=0.0)

@@ -76,7 +76,7 @@ def test_each_step_of_the_perturbation():
   np.testing.assert_allclose(np.ptp(only(stretch=0.25), axis=0), [1.5, 0.5], rtol=0.02)
   lines = only(straight=1.0)
   np.testing.assert_allclose([lines.min(0), lines.max(0)], [[1.5, 0], [3.5, 0]], atol=0.02)
-  mixed = (only(mixing=0.5) - [3, 1]) / [1, 2] / np.sqrt(2)
+  mixed = (only(mixing=0.5, subtracting=0.5) - [3, 1]) / [1, 2] / np.sqrt(2)
   np.testing.assert_allclose([mixed.min(0), mixed.max(0)], [[-0.5, -0.5], [0.5, 0.5]], atol=0.01)
   capped = np.hypot(*only(-AHEAD, reverse_cap=1.0).T)
   np.testing.assert_allclose([capped.min(), capped.max()], [0.1, 1.5], atol=0.01)

@@ -117,6 +117,7 @@ def test_the_pool_behaves_as_the_whole_scene(engine):
   assert touching.any(1).sum() >= 6 and np.median(errors) < 0.03 and max(errors) < 0.3
 
 
+@pytest.mark.slow
 def test_mjx_gradients_match_finite_differences_in_free_driving_and_in_contact():
   with jax.enable_x64():
     atlas = jax.tree.map(lambda x: x.astype(float) if x.dtype == np.float32 else x, ATLAS)

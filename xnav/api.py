@@ -3,6 +3,7 @@
 Imports wait until a call, so that `import xnav` and `xnav --help` are instant.
 """
 
+import importlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,10 @@ from typing import Any
 from xnav.settings import override
 from xnav.types import InputError, Metrics
 
-_TASKS = ("navigation", "walk", "velstand")
+_PACKAGES = {  # Of each task, in `xnav.runs`.
+  **{task: task for task in ("navigation", "parkour")},
+  **dict.fromkeys(("walk", "velstand"), "locomotion"),
+}
 Place = str | os.PathLike[str]
 
 
@@ -30,7 +34,7 @@ def train(
   """Trains, evaluates and reports. The same `out` resumes.
 
   Args:
-    task: `navigation`, `walk` or `velstand`.
+    task: `navigation`, `walk`, `velstand` or `parkour`.
     out: the run's folder.
     preset: `quick`, `default` or `paper`; for navigation also `published` and `vit`.
     scenes: generators' names or map files; by default every generator.
@@ -94,13 +98,7 @@ def _training(
 
   schedule = override(Schedule(), {"minutes": minutes, "checkpoint_seconds": checkpoint_seconds})
   request = Request(task, _path(out), preset, settings or {}, _name(policy), _names(scenes))
-  if task == "navigation":
-    from xnav.runs.navigation.train import NavigationRecipe
-
-    return NavigationRecipe, request, schedule, chosen
-  from xnav.runs.locomotion.train import WalkingRecipe
-
-  return WalkingRecipe, request, schedule, chosen
+  return _module(task, "train").Recipe, request, schedule, chosen
 
 
 def evaluate(
@@ -115,7 +113,7 @@ def evaluate(
   """Scores a policy; by default the shipped one, in unseen generated scenes.
 
   Args:
-    task: `navigation`, `walk`, `velstand` or `traversability`.
+    task: as for `train`, or `traversability`.
     out: the folder for the results.
     policy: a shipped policy's name, a policy folder or a run's folder.
     scenes: generators' names or map files; by default every generator.
@@ -129,9 +127,7 @@ def evaluate(
 
     return evaluate_scout(_path(out), _name(policy) or "navigation", counted)
   if task != "navigation":
-    from xnav.runs.locomotion.evaluate import evaluate as evaluate_walk
-
-    return evaluate_walk(task, _path(out), _name(policy), counted)
+    return _module(task, "evaluate").evaluate(task, _path(out), _name(policy), counted)
   from xnav.runs.navigation.evaluate import EPISODES
   from xnav.runs.navigation.evaluate import evaluate as run
 
@@ -181,9 +177,8 @@ def export(
     from xnav.runs.navigation.export import export as export_navigation
 
     return export_navigation(_path(out), _name(policy) or task, _name(robot) or "dingo")
-  from xnav.runs.locomotion.export import export as run
-
-  return run(task, _path(out), _name(policy), {} if robot is None else {"robot": _name(robot)})
+  chosen = {} if robot is None else {"robot": _name(robot)}
+  return _module(task, "export").export(task, _path(out), _name(policy), chosen)
 
 
 def plan(
@@ -265,7 +260,7 @@ def record(file: Place, **settings: Any) -> None:
 
 
 def check_task(task: str, command: str = "") -> None:
-  tasks = (*_TASKS, "traversability") if command == "evaluate" else _TASKS
+  tasks = (*_PACKAGES, "traversability") if command == "evaluate" else _PACKAGES
   if task not in tasks:
     raise InputError(f"the task must be one of {', '.join(tasks)}, not {task!r}")
 
@@ -287,6 +282,10 @@ def keep_compiled() -> None:
       "jax_compilation_cache_dir", str(platformdirs.user_cache_path("xnav") / "jax")
     )
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _module(task: str, command: str) -> Any:
+  return importlib.import_module(f"xnav.runs.{_PACKAGES[task]}.{command}")
 
 
 def _path(place: Place) -> Path:

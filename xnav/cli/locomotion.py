@@ -1,42 +1,24 @@
 """The walking commands: parse, call, print."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-import xnav
-from xnav.cli import training
-from xnav.cli.flags import Parser, take
+from xnav.cli import legged, training
 from xnav.locomotion.config import TASK_PRESETS, Setup
 from xnav.types import Metrics
 
-_POLICY = "A shipped policy's name, a policy folder or a run's folder; by default the robot's own."
+export = legged.export
 
 
 def train(task: str, arguments: Sequence[str]) -> None:
-  training.train(task, TASK_PRESETS[task], arguments, _show)
+  training.train(task, arguments, TASK_PRESETS[task], _show)
 
 
 def grid(task: str, arguments: Sequence[str]) -> None:
-  training.grid(task, TASK_PRESETS[task], arguments)
+  training.grid(task, arguments, TASK_PRESETS[task])
 
 
 def evaluate(task: str, arguments: Sequence[str]) -> None:
-  parser = Parser(f"xnav evaluate {task} --out DIR [flags]")
-  parser.add("policy", _POLICY)
-  parser.add_config(Setup(robot=TASK_PRESETS[task]["default"].robot))
-  given = parser.parse(arguments)
-  own = take(given, "out", "policy")
-  _show(xnav.evaluate(task, settings=given, **own))
-  print(f"Report: {Path(own['out'], 'report.html')}")
-
-
-def export(task: str, arguments: Sequence[str]) -> None:
-  parser = Parser(f"xnav export {task} --out DIR [--policy P] [--robot R]")
-  parser.add("policy", _POLICY)
-  parser.add("robot", "go2, g1, microduck, or a robot's .yaml file.")
-  given = parser.parse(arguments)
-  xnav.export(task, **given)
-  print(f"Wrote policy.onnx, manifest.json and robot.xml to {given['out']}")
+  legged.evaluate(task, arguments, Setup(robot=TASK_PRESETS[task]["default"].robot), _show)
 
 
 def _show(metrics: Metrics) -> None:

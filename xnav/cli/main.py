@@ -12,6 +12,7 @@ _WITH_TASK = ("train", "grid", "evaluate", "export")
 _MODULES = {  # Of each task, and of each command that takes none.
   **dict.fromkeys(("navigation", "navigate"), "navigation"),
   **dict.fromkeys(("walk", "velstand"), "locomotion"),
+  "parkour": "parkour",
   **dict.fromkeys(("plan", "serve", "convert"), "serving"),
   **dict.fromkeys(("traversability", "traverse", "record"), "traversability"),
 }
@@ -30,7 +31,7 @@ _USAGE = """usage: xnav COMMAND [flags]
   xnav traverse BAG --out DIR    learn from a recording what ground is passable
   xnav record BAG                write a simulated outdoor drive as a sample recording
 
-TASK is navigation, walk or velstand; traversability can be evaluated too.
+TASK is navigation, walk, velstand or parkour; traversability can be evaluated too.
 Add --help to a whole command for its flags."""
 
 

@@ -19,11 +19,11 @@ def train(task: str, arguments: Sequence[str]) -> None:
     print(f"before post-training: {_scores(metrics, 'pretrained_')}")
     print(f"after post-training:  {_scores(metrics)}")
 
-  training.train(task, PRESETS, arguments, show, _SCENE)
+  training.train(task, arguments, PRESETS, show, _SCENE)
 
 
 def grid(task: str, arguments: Sequence[str]) -> None:
-  training.grid(task, PRESETS, arguments, _SCENE)
+  training.grid(task, arguments, PRESETS, _SCENE)
 
 
 def evaluate(task: str, arguments: Sequence[str]) -> None:

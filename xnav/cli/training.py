@@ -16,8 +16,8 @@ _OWN = ("out", "preset", "policy", "minutes", "checkpoint_seconds", "devices")
 
 def train(
   task: str,
-  presets: Mapping[str, Any],
   arguments: Sequence[str],
+  presets: Mapping[str, Any],
   show: Callable[[Metrics], None],
   scene: str = "",
 ) -> None:
@@ -36,7 +36,7 @@ def train(
     print(f"Report: {Path(own['out'], 'report.html')}")
 
 
-def grid(task: str, presets: Mapping[str, Any], arguments: Sequence[str], scene: str = "") -> None:
+def grid(task: str, arguments: Sequence[str], presets: Mapping[str, Any], scene: str = "") -> None:
   parser = _parser(f"xnav grid {task} --out DIR --vary KEY=A,B [flags]", scene, presets)
   parser.add("vary", "KEY=A,B: a setting below and its values; repeatable.", repeatable=True)
   parser.add_count("devices", 0, "Cells that run at once, one to a device; 0 is all.")

@@ -38,6 +38,13 @@ def read_colour(path: Path) -> np.ndarray:
   return _read_image(path, colour=True)
 
 
+def check_colour(rgb: object, name: str = "rgb") -> np.ndarray:
+  image = np.asarray(rgb)
+  if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
+    raise InputError(f"{name} must be [H, W, 3] uint8, not {image.dtype} of shape {image.shape}")
+  return image
+
+
 def read_intrinsics(path: Path) -> list[float]:
   """fx, fy, cx and cy from JSON with a matrix of nine numbers, by rows or by columns."""
   try:
@@ -45,7 +52,8 @@ def read_intrinsics(path: Path) -> list[float]:
     name = next(name for name in ("intrinsic_matrix", "K", "k") if name in fields)
     matrix = np.array(fields[name], float).reshape(3, 3)
   except (OSError, ValueError, TypeError, StopIteration, RecursionError) as error:
-    raise InputError(f"{path} must be JSON with a 3 x 3 intrinsic_matrix or K") from error
+    cause = str(error) or "it has neither"
+    raise InputError(f"{path} must be JSON with a 3 x 3 intrinsic_matrix or K: {cause}") from error
   return [matrix[0, 0], matrix[1, 1], *np.maximum(matrix[:2, 2], matrix[2, :2])]
 
 

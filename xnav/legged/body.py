@@ -29,6 +29,11 @@ class MakeUp(struct.PyTreeNode):
   relief: jax.Array  # m between the lowest and the highest block.
   layout: jax.Array  # [2]
 
+  @property
+  def gains(self) -> tuple[jax.Array, jax.Array]:
+    """Scales of a PD servo's stiffness and damping, for all joints or for each."""
+    return self.strength, self.strength
+
   @classmethod
   def draw(
     cls, rig: Rig, key: jax.Array, spread: jax.Array | float, relief: jax.Array | float
@@ -129,6 +134,17 @@ def step(
   rig: Rig, engine: str, body: Body, target: jax.Array, surroundings: Fields | None = None
 ) -> Body:
   """Sends `[J]` target angles, and simulates `CONTROL_DT`. `surroundings` are a pool's fields."""
+  after, sensors = sensed_step(rig, engine, body, target, surroundings)
+  if rig.among_obstacles:
+    touching = (sensors[:, -pool.BOXES_PER_CAPSULE * len(rig.capsules) :] > 0).any()
+    after = after.replace(physics=after.physics.replace(touching=touching))
+  return after
+
+
+def sensed_step(
+  rig: Rig, engine: str, body: Body, target: jax.Array, surroundings: Fields | None
+) -> tuple[Body, jax.Array]:
+  """`step`, with the sensors `[SUBSTEPS, n]` of the rig's model."""
   targets = jnp.vstack([target, body.targets[:-1]])
   late = (body.make_up.delay - jnp.arange(SUBSTEPS) + SUBSTEPS - 1) // SUBSTEPS
   servos = _run_bam if rig.robot.servo == "bam" else _run_pd
@@ -136,10 +152,8 @@ def step(
     rig, engine, _fields(rig, body) | (surroundings or {}), body, targets[late]
   )
   feet = sensors[-1, : body.feet.size].reshape(-1, 3)
-  if rig.among_obstacles:
-    touching = (sensors[:, -pool.BOXES_PER_CAPSULE * len(rig.capsules) :] > 0).any()
-    after = after.replace(physics=after.physics.replace(touching=touching))
-  return after.replace(targets=targets, feet=feet, foot_velocity=(feet - body.feet) / CONTROL_DT)
+  speeds = (feet - body.feet) / CONTROL_DT
+  return after.replace(targets=targets, feet=feet, foot_velocity=speeds), sensors
 
 
 def _fields(rig: Rig, body: Body) -> Fields:
@@ -165,15 +179,17 @@ def _run_pd(
   rig: Rig, engine: str, fields: Fields, body: Body, targets: jax.Array
 ) -> tuple[Body, jax.Array]:
   """MuJoCo runs these servos itself, which lets it damp them implicitly."""
-  robot, strength = rig.robot, body.make_up.strength
+  robot, (stiffness, damping) = rig.robot, body.make_up.gains
+  # The third of an actuator's parameters multiplies the speed.
+  third = np.arange(rig.model.actuator_biasprm.shape[1]) == 2
+  scales = jnp.where(third, damping[..., None], stiffness[..., None])
   gains = {
-    name: strength * getattr(rig.model, name) for name in ("actuator_gainprm", "actuator_biasprm")
+    name: scales * getattr(rig.model, name) for name in ("actuator_gainprm", "actuator_biasprm")
   }
   physics, sensors = rigid.simulate(engine, rig.model, fields | gains, body.physics, targets)
   angle, speed = read_encoders(rig, physics)
-  torque = strength * (
-    np.array(robot.stiffness) * (targets[-1] - angle) - np.array(robot.damping) * speed
-  )
+  pull = stiffness * np.array(robot.stiffness) * (targets[-1] - angle)
+  torque = pull - damping * np.array(robot.damping) * speed
   effort = np.array(robot.effort)
   return body.replace(physics=physics, torque=jnp.clip(torque, -effort, effort)), sensors
 

@@ -82,9 +82,13 @@ class Rig:
     for name in robot.joints if robot.servo == "bam" else ():
       site = spec.joint(name).parent.add_site(name=f"xnav_{name}")
       spec.add_sensor(type=kinds.mjSENS_TORQUE, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=site.name)
+    self.furnish(spec)
+    return spec.compile()
+
+  def furnish(self, spec: mujoco.MjSpec) -> None:
+    """Adds what the robot moves among, and the last sensors."""
     if self.among_obstacles:
       pool.add_to(spec, self._limbs)
-    return spec.compile()
 
   @property
   def _limbs(self) -> list[str]:

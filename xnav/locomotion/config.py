@@ -3,22 +3,16 @@
 import dataclasses
 from collections.abc import Mapping
 
+from xnav.legged import setup as legged
 from xnav.locomotion.velstand import CloningConfig
 from xnav.locomotion.walk import WalkConfig
 from xnav.rl.ppo import PpoConfig
 from xnav.settings import override, setting
-from xnav.types import MAX_SEED, InputError
 
 
 @dataclasses.dataclass(frozen=True)
-class Setup:
-  """What training and evaluation both choose."""
-
-  seed: int = setting(0, "Seed of every random draw.", high=MAX_SEED, traced=True)
+class Setup(legged.Setup):
   robot: str = setting("go2", "go2, g1, microduck, or a robot's .yaml file.")
-  physics: str = setting(
-    "auto", "The engine; auto is mujoco on a CPU, else mjx.", choices=("auto", "mjx", "mujoco")
-  )
   ground: str = setting("flat", "A plane, or blocks of random heights.", choices=("flat", "rough"))
   episodes: int = setting(200, "Test episodes with random commands.", low=1, high=10_000)
 
@@ -30,10 +24,7 @@ class Config(Setup):
   ppo: PpoConfig = PpoConfig()
 
   def check(self) -> None:
-    if self.ppo.minibatches > self.ppo.robots * self.ppo.horizon:
-      raise InputError(
-        "ppo.minibatches is more than the ppo.robots x ppo.horizon steps of a rollout"
-      )
+    self.ppo.check("ppo")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -67,8 +67,10 @@ def plan_cost(
   trace = task.drive(courses.atlas, episode.replace(state=situation.state, mind=mind), path)[1]
 
   def to_go(pose: jax.Array) -> jax.Array:
-    nose = _NOSE * jnp.tanh(courses.cost_to_go(course, pose[:2]) / 2)
-    return courses.cost_to_go(course, geometry.from_frame(pose, nose * jnp.array([1, 0])))
+    here = courses.cost_to_go(course, pose[:2])
+    nose = geometry.from_frame(pose, _NOSE * jnp.tanh(here / 2) * jnp.array([1, 0]))
+    # A nose that pokes through a wall would read the distance on its other side.
+    return jnp.clip(courses.cost_to_go(course, nose), here - 3 * _NOSE, here + 3 * _NOSE)
 
   crowding = jnp.maximum(1 - _gaps(courses.atlas, episode, trace) / config.margin, 0) ** 2
   effort = jnp.sum(trace.velocities**2, axis=1)

@@ -32,8 +32,15 @@ def in_order(layers: Tree) -> list[Tree]:
 
 
 def apply(layers: Tree, statistics: Tree, x: jax.Array) -> jax.Array:
+  return forward(layers, normalised(statistics, x))
+
+
+def normalised(statistics: Tree, x: jax.Array) -> jax.Array:
+  return jnp.clip((x - statistics["mean"]) * inverse_deviation(statistics), -CLIP, CLIP)
+
+
+def forward(layers: Tree, x: jax.Array) -> jax.Array:
   *hidden, last = in_order(layers)
-  x = jnp.clip((x - statistics["mean"]) * inverse_deviation(statistics), -CLIP, CLIP)
   for layer in hidden:
     x = jax.nn.silu(x @ layer["kernel"] + layer["bias"])
   return x @ last["kernel"] + last["bias"]

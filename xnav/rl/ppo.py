@@ -1,6 +1,7 @@
 """The project's one PPO (Schulman et al. 2017), with a privileged critic and an adaptive rate."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -13,7 +14,7 @@ from xnav import geometry, replicas
 from xnav.nets import mlp
 from xnav.rl.learner import Learner, adam
 from xnav.settings import setting
-from xnav.types import Metrics, Tree
+from xnav.types import InputError, Metrics, Tree
 
 ROLES = ("actor", "critic")
 
@@ -38,6 +39,10 @@ class PpoConfig:
     130, "Iterations over which imitating the task's hint fades out.", traced=True
   )
   mirror: bool = setting(True, "Make the networks mirror-symmetric, if the robot is.")
+
+  def check(self, name: str) -> None:
+    if self.minibatches > self.robots * self.horizon:
+      raise InputError(f"{name}.minibatches is more than the robots x horizon steps of a rollout")
 
 
 class Outcome(NamedTuple):
@@ -68,6 +73,30 @@ class Environment(Protocol):
   def step(self, key: jax.Array, state: Any, action: jax.Array) -> tuple[Any, Outcome]: ...
 
 
+class Actor(Protocol):
+  """The network that gives the mean action."""
+
+  def init(self, key: jax.Array, sizes: Sequence[int], /) -> Tree:
+    """`sizes` are those of the observation, the hidden layers and the action."""
+
+  def apply(self, actor: Tree, statistics: Tree, observation: Tree, /) -> tuple[jax.Array, Any]:
+    """The mean, and a loss of the network's own."""
+
+  def symmetrised(self, actor: Tree, mirrors: dict[str, np.ndarray], /) -> Tree: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class PlainActor:
+  def init(self, key: jax.Array, sizes: Sequence[int]) -> Tree:
+    return mlp.init(key, sizes, 0.01)
+
+  def apply(self, actor: Tree, statistics: Tree, observation: Tree) -> tuple[jax.Array, float]:
+    return mlp.apply(actor, statistics, observation["actor"]), 0.0
+
+  def symmetrised(self, actor: Tree, mirrors: dict[str, np.ndarray]) -> Tree:
+    return mlp.symmetrised(actor, mirrors["actor"], mirrors["action"])
+
+
 class PpoState(struct.PyTreeNode):
   learner: Learner
   statistics: Tree
@@ -86,7 +115,7 @@ class _Sample(NamedTuple):
 
 
 def act(weights: Tree, observation: jax.Array) -> jax.Array:
-  """The mean action of trained weights."""
+  """The mean action of a trained `PlainActor`."""
   return mlp.apply(weights["actor"], weights["statistics"]["actor"], observation)
 
 
@@ -118,6 +147,7 @@ def clipped_surrogate(log_ratio: jax.Array, advantage: jax.Array, clip: float) -
 class Ppo:
   config: PpoConfig
   environment: Environment
+  actor: Actor = PlainActor()
 
   def fresh_weights(self, key: jax.Array) -> Tree:
     config, environment = self.config, self.environment
@@ -125,7 +155,7 @@ class Ppo:
     hidden = [config.width // 2**layer for layer in range(config.depth)]
     actor_key, critic_key = jax.random.split(key)
     return {
-      "actor": mlp.init(actor_key, [shapes["actor"].size, *hidden, environment.action_size], 0.01),
+      "actor": self.actor.init(actor_key, [shapes["actor"].size, *hidden, environment.action_size]),
       "critic": mlp.init(critic_key, [shapes["critic"].size, *hidden, 1], 0.1),
       "log_noise": jnp.full(environment.action_size, jnp.log(config.noise), jnp.float32),
       "statistics": {role: mlp.init_statistics(shapes[role].size) for role in ROLES},
@@ -174,7 +204,7 @@ class Ppo:
     if (mirrors := self._mirrors) is None:
       return weights
     return {
-      "actor": mlp.symmetrised(weights["actor"], mirrors["actor"], mirrors["action"]),
+      "actor": self.actor.symmetrised(weights["actor"], mirrors),
       "critic": mlp.symmetrised(weights["critic"], mirrors["critic"], np.eye(1)),
       "log_noise": (weights["log_noise"] + weights["log_noise"] @ abs(mirrors["action"])) / 2,
     }
@@ -184,7 +214,7 @@ class Ppo:
 
     def step_one(key: jax.Array, robot: Any, observation: Tree) -> tuple[Tree, Tree]:
       noise_key, step_key, reset_key, observe_key = jax.random.split(key, 4)
-      mean = act(weights, observation["actor"])
+      mean, _ = self.actor.apply(weights["actor"], state.statistics["actor"], observation)
       action = mean + jnp.exp(weights["log_noise"]) * jax.random.normal(noise_key, mean.shape)
       robot, outcome = environment.step(step_key, robot, action)
       last = environment.observe(observe_key, robot)["critic"]
@@ -217,13 +247,12 @@ class Ppo:
 
   def _learn(self, key: jax.Array, state: PpoState, samples: _Sample) -> tuple[PpoState, Metrics]:
     config, old_log_noise = self.config, self.weights(state)["log_noise"]
-    left = 1 - state.iteration / config.steps
+    left, statistics = 1 - state.iteration / config.steps, state.statistics
 
     def loss(weights: Tree, batch: _Sample) -> tuple[jax.Array, Metrics]:
       weights = self._symmetrised(weights)
-      mean, value = (
-        mlp.apply(weights[r], state.statistics[r], batch.observation[r]) for r in ROLES
-      )
+      mean, penalty = self.actor.apply(weights["actor"], statistics["actor"], batch.observation)
+      value = mlp.apply(weights["critic"], statistics["critic"], batch.observation["critic"])
       log_noise = weights["log_noise"]
       old = _log_density(batch.action, batch.mean, old_log_noise)
       change = _log_density(batch.action, mean, log_noise) - old
@@ -231,7 +260,7 @@ class Ppo:
       value_loss = jnp.mean((value[:, 0] - batch.target) ** 2)
       spread = (jnp.exp(2 * old_log_noise) + (mean - batch.mean) ** 2) * jnp.exp(-2 * log_noise)
       kl = jnp.sum(log_noise - old_log_noise + (spread - 1) / 2, axis=1).mean()
-      total = surrogate + value_loss - config.entropy * left * log_noise.sum()
+      total = surrogate + value_loss + penalty - config.entropy * left * log_noise.sum()
       if "hint" in batch.observation:
         fading = jnp.maximum(config.hinted_steps - state.iteration, 0) / (
           config.hinted_steps + 1e-6

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import jax
 import numpy as np
 
+from xnav import settings
 from xnav.runs import folder, placement
 from xnav.runs.charts import line_charts
 from xnav.runs.html import Report
@@ -106,6 +107,19 @@ def train(recipe: Recipe, memo: Memo, schedule: Schedule, devices: Sequence[jax.
       progress.complete(*runner.run([(recipe.request.out, progress.job)]))
     memo.pop("training data", None)
     return recipe.conclude(progress.outcomes) if jax.process_index() == 0 else {}
+
+
+def inherit(config: T, fixed: Mapping[str, Any], asked: Mapping[str, Any]) -> T:
+  """Takes over the settings that a starting policy fixes, and refuses any asked to be otherwise."""
+  for name, value in fixed.items():
+    if asked.get(name, value) != value:
+      raise InputError(f"{name} is {value} in the starting policy and cannot be changed")
+  return settings.override(config, fixed)
+
+
+def means(history: History, first: Sequence[str]) -> Metrics:
+  """A digest. The progress bar shows the `first` two that the stage has."""
+  return {name: float(history[name].mean()) for name in (*first, *history) if name in history}
 
 
 def add_curves(

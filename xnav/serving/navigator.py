@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from xnav.formats.bodies import open_robot
+from xnav.formats.frames import check_colour
 from xnav.navigation import policy as policies
 from xnav.robots.bodies import Robot
 from xnav.serving.crew import Crew, Inputs
@@ -99,8 +100,8 @@ class Navigator:
       "goal": numbers("goal", goal if goal_pixel is None else goal_pixel, 2),
       "pose": numbers("pose", pose, 3),
       "tilt": numbers("tilt", tilt, 2),
-      "rgb": _colour("rgb", rgb),
-      "goal_image": _colour("goal_image", goal_image),
+      "rgb": None if rgb is None else check_colour(rgb),
+      "goal_image": None if goal_image is None else check_colour(goal_image, "goal_image"),
     }
     batched: dict[str, Any] = {k: x[None] for k, x in arrays.items() if x is not None}
     batched["terrain"] = jax.tree.map(lambda x: np.asarray(x)[None], terrain)
@@ -155,12 +156,3 @@ def numbers(name: str, values: Any, count: int) -> np.ndarray | None:
     return np.array(values, float).reshape(count)
   except (TypeError, ValueError) as error:
     raise InputError(f"{name} must be {count} numbers, not {values!r:.80}") from error
-
-
-def _colour(name: str, image: Any) -> np.ndarray | None:
-  if image is None:
-    return None
-  image = np.asarray(image)
-  if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
-    raise InputError(f"{name} must be [H, W, 3] uint8, not {image.dtype} of shape {image.shape}")
-  return image

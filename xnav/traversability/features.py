@@ -13,7 +13,7 @@ from xnav.nets import vit
 from xnav.nets.linear import halved
 from xnav.settings import setting
 from xnav.traversability import stego
-from xnav.types import InputError, Tree
+from xnav.types import Tree
 
 GRID = 56  # Scores, segments and labels have so many cells each way, over the whole frame.
 COLOUR = "colour"
@@ -62,13 +62,6 @@ class Features:
     noise = np.random.RandomState(0).randint(256, size=(4, size, size, 3)).astype(np.uint8)
     mean = np.mean([_tokens(self._vit, self._weights, none, image) for image in noise], 0)
     return np.linalg.svd(mean.reshape(-1, self.width), full_matrices=False)[2][: len(none)]
-
-
-def check_colour(rgb: object) -> np.ndarray:
-  image = np.asarray(rgb)
-  if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
-    raise InputError(f"rgb must be [H, W, 3] uint8, not {image.dtype} of shape {image.shape}")
-  return image
 
 
 def resized(rgb: np.ndarray, side: int) -> np.ndarray:

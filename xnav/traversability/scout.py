@@ -15,11 +15,12 @@ import PIL.Image
 from xnav import geometry
 from xnav import settings as configs
 from xnav.formats.bodies import open_robot
+from xnav.formats.frames import check_colour
 from xnav.policies import folder as folders
 from xnav.robots.bodies import Robot
 from xnav.settings import setting
 from xnav.traversability import mission, network, segments, terrain
-from xnav.traversability.features import GRID, FeatureConfig, Features, check_colour
+from xnav.traversability.features import GRID, FeatureConfig, Features
 from xnav.traversability.lenses import Lens, Rota
 from xnav.traversability.scoring import ScoreConfig, Scorer
 from xnav.traversability.track import Track

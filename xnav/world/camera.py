@@ -134,7 +134,7 @@ class Camera(struct.PyTreeNode):
 
 def render_depth(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> jax.Array:
   """Exact depth `[H, W]` along the optical axis from a body's `[3]` pose; 0 where out of range."""
-  return _in_range(camera, _cast(camera, _body_frame(camera, obstacles, pose), obstacles)[0])
+  return in_range(camera, _cast(camera, _body_frame(camera, obstacles, pose), obstacles)[0])
 
 
 class Surfaces(NamedTuple):
@@ -150,7 +150,7 @@ class Surfaces(NamedTuple):
 def surfaces(camera: Camera, obstacles: Obstacles, pose: jax.Array) -> Surfaces:
   shapes = _body_frame(camera, obstacles, pose)
   depth, struck = _cast(camera, shapes, obstacles)
-  depth = _in_range(camera, depth)
+  depth = in_range(camera, depth)
   x, y, z = jnp.moveaxis(depth[..., None] * camera.rays, -1, 0)
   shape, on_floor = shapes.take(struck), struck < 0
   on_cap = on_floor | (jnp.minimum(abs(z - shape.top), abs(z - shape.bottom)) < 1e-4)
@@ -188,7 +188,7 @@ def corrupt(camera: Camera, key: jax.Array, depth: jax.Array) -> jax.Array:
   return jnp.where(kept < 0, 0.0, depth + camera.noise * depth**2 * normal)
 
 
-def _in_range(camera: Camera, depth: jax.Array) -> jax.Array:
+def in_range(camera: Camera, depth: jax.Array) -> jax.Array:
   return jnp.where((depth >= camera.near) & (depth <= camera.far), depth, 0.0)
 
 

@@ -97,10 +97,10 @@ def _meadow(rng: np.random.Generator) -> tuple[_Field, np.ndarray, np.ndarray]:
     field.tries.append(int(np.hypot(*(tour - corner).T).argmin()))
   for x, y in itertools.product((13.0, 13.9), np.arange(0, 12.5, 0.8)):
     field.put(Material.GRASS, np.array([x + rng.uniform(-0.3, 0.3), y]))
-  middle = rng.uniform(4.5, 7.5)
-  for offset in (-0.9, 0, 0.9):
-    field.put(Material.MUD, np.array([18 + rng.uniform(-0.4, 0.4), middle + offset]), 1.1)
-  low, high = [10, middle - 1.5, -0.7, 21.5, middle - 1], [11, middle + 1.5, 0.7, 22.5, middle + 1]
+  bog = rng.uniform(4.5, 7.5)
+  for y in bog + np.array([-0.9, 0, 0.9]):
+    field.put(Material.MUD, np.array([18 + rng.uniform(-0.4, 0.4), y]), 1.1)
+  low, high = [10, bog - 1.5, -0.7, 21.5, bog - 1], [11, bog + 1.5, 0.7, 22.5, bog + 1]
   routes = rng.uniform(low, high, (_ROUTES, 5))
   clear = np.vstack([tour, routes[:, :2], routes[:, 3:]])
   for kind, count in {

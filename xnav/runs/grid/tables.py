@@ -39,7 +39,9 @@ def estimate(runs: Sequence[Metrics], name: str) -> Estimate:
     return Estimate(*(only.get(name + end, np.nan) for end in ("", "_low", "_high")))
   values = np.array([run[name] for run in runs], float)
   half = scipy.special.stdtrit(len(runs) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(runs))
-  return Estimate(values.mean(), values.mean() - half, values.mean() + half)
+  ends = values.mean() + np.array([-half, half])
+  is_rate = name + "_low" in runs[0]  # Only rates have intervals of their own.
+  return Estimate(values.mean(), *(ends.clip(0, 1) if is_rate else ends))
 
 
 def write(

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from xnav import files
-from xnav.legged.rig import CONTROL_DT, scene_spec
+from xnav.legged.rig import CONTROL_DT
 from xnav.locomotion import policy as policies
 from xnav.rl.ppo import act
-from xnav.runs import folder
+from xnav.runs import exports
 from xnav.runs.locomotion.evaluate import resolve
 from xnav.serving.onnx_graph import to_onnx
 from xnav.types import Metrics
@@ -21,13 +20,9 @@ _COMMANDS = ("twist", "head", "body")
 def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]) -> Metrics:
   _, walk, name = resolve(task, policy, settings)
   gait, robot, interface = policies.load(name, walk), walk.rig.robot, policies.interface(walk)
-  folder.refuse_policy(out)
   layout = interface["observation"]["observation layout"]
   lists: dict[str, list[Any]] = {
-    "joint_names": list(robot.joints),
-    "default_joint_pos": [float(x) for x in robot.home],
-    "joint_stiffness": [float(x) for x in robot.stiffness],
-    "joint_damping": [float(x) for x in robot.damping],
+    **exports.servos(robot),
     "observation_names": list(robot.observation),
     "command_names": [part for part in robot.observation if part in _COMMANDS],
   }
@@ -55,12 +50,4 @@ def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]
     "delay_physics_steps": list(robot.delay),
     **lists,
   }
-  spec = scene_spec(robot, linear_servos=True)
-  spec.add_key(name="home", qpos=walk.rig.home_qpos, ctrl=robot.home)
-  spec.modelname = robot.name
-  spec.compile()
-  with folder.claim(out):
-    files.write_whole(out / "policy.onnx", network)
-    files.write_whole(out / "robot.xml", spec.to_xml())
-    files.write_json(out / "manifest.json", manifest)
-  return manifest
+  return exports.write(out, walk.rig, {"policy.onnx": network}, manifest)

@@ -21,14 +21,14 @@ from xnav.runs.html import Report
 from xnav.runs.locomotion.evaluate import assess_and_write, make_walk
 from xnav.runs.loop import History, Job, Outcome
 from xnav.runs.placement import call
-from xnav.runs.recipe import Jobs, Memo, Request, add_curves
-from xnav.types import InputError, Metrics, Tree
+from xnav.runs.recipe import Jobs, Memo, Request, add_curves, inherit, means
+from xnav.types import Metrics, Tree
 
 _FIRST = ("velocity_error", "rises_per_second", "reward")  # Shown beside the progress bar.
 _AFTER_GETUP = ("episodes", "velstand.", "cloning.")
 
 
-class WalkingRecipe:
+class Recipe:
   headline: tuple[str, ...] = ("velocity_error", "turn_error", "fall_rate")
 
   def __init__(self, request: Request, memo: Memo) -> None:
@@ -58,7 +58,7 @@ class WalkingRecipe:
     configs.divide(self.config, devices).check()
 
   def digest(self, history: History) -> Metrics:
-    return {name: float(history[name].mean()) for name in (*_FIRST, *history) if name in history}
+    return means(history, _FIRST)
 
   def jobs(self) -> Jobs:
     config, stage = self.config, self._walking
@@ -113,10 +113,8 @@ def _inherit(config: Config, initial: policies.Gait | None, settings: Mapping[st
   if initial is None:
     return config
   network = {f"ppo.{name}": value for name, value in initial.network.items()}
-  for name, value in network.items():
-    if settings.get(name, value) != value:
-      raise InputError(f"{name} is {value} in the starting policy and cannot be changed")
+  config = inherit(config, network, settings)
   skipped = {"ppo.steps": 0} if isinstance(config, VelstandConfig) else {}
   return configs.override(
-    config, {**network, "walk.clock_seconds": 0, "ppo.hinted_steps": 0, **skipped, **settings}
+    config, {"walk.clock_seconds": 0, "ppo.hinted_steps": 0, **skipped, **settings}
   )

@@ -31,7 +31,7 @@ from xnav.runs.loop import History, Job, Outcome
 from xnav.runs.navigation import evaluate, results
 from xnav.runs.placement import call
 from xnav.runs.progress import progress
-from xnav.runs.recipe import Jobs, Memo, Request, add_curves
+from xnav.runs.recipe import Jobs, Memo, Request, add_curves, inherit
 from xnav.types import InputError, Metrics, Tree
 from xnav.world.generators import FURNISHED, GENERATORS
 from xnav.world.scene import Scene
@@ -43,7 +43,7 @@ _POSTTRAINING = (
 )
 
 
-class NavigationRecipe:
+class Recipe:
   headline: tuple[str, ...] = ("success", "contact_free_success", "spl")
 
   def __init__(self, request: Request, memo: Memo) -> None:
@@ -197,9 +197,8 @@ def _configure(request: Request, initial: policies.Policy | None) -> Config:
     if initial.planner.vision:
       config = configs.override(config, {"posttraining.mirror": False})
     config = configs.override(config, FINE_TUNING if "critic" in initial.weights else {})
-  for name, value in request.settings.items():
-    if name.startswith("policy.network.") and inherited.get(name, value) != value:
-      raise InputError(f"{name} is {inherited[name]} in the starting policy and cannot be changed")
+  network = {name: x for name, x in inherited.items() if name.startswith("policy.network.")}
+  config = inherit(config, network, request.settings)
   if earlier := folder.begun_earlier(request.out):
     unsaid = {f"policy.{name}": value for name, value in policies.FORMAT_1.items()}
     config = configs.adopt(Config(), {**unsaid, **earlier})

@@ -1,0 +1,68 @@
+"""The student as it runs on a robot. Training, evaluation and export all call these functions."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from xnav.parkour import eye, networks, observation
+from xnav.parkour.vision import Vision, VisionConfig
+from xnav.types import Tree
+
+
+class Sight(NamedTuple):
+  """What the last image left."""
+
+  memory: jax.Array
+  terrain: jax.Array
+  bearings: jax.Array
+
+
+def felt(weights: Tree, proprio: jax.Array, explicit: jax.Array) -> jax.Array:
+  """The depth encoder's other input. The bearings are masked, so they must come from images."""
+  statistics = weights["statistics"]["actor"]
+  masked = networks.normalised(statistics, "proprio", observation.with_bearings(proprio, 0.0))
+  velocity = networks.normalised(statistics, "explicit", explicit)[..., :3]
+  return jnp.concatenate([masked, velocity], axis=-1)
+
+
+def trunk_action(
+  weights: Tree, proprio: jax.Array, adapted: tuple[jax.Array, jax.Array], terrain: jax.Array,
+  bearings: jax.Array,
+) -> jax.Array:  # fmt: skip
+  steered = observation.with_bearings(proprio, bearings)
+  return networks.action(
+    weights["trunk"], weights["statistics"]["actor"], steered, terrain, *adapted
+  )
+
+
+@dataclasses.dataclass(frozen=True)
+class Deployed:
+  config: VisionConfig
+
+  def fresh_weights(self, key: jax.Array, teacher: Tree) -> Tree:
+    """All but the depth encoder starts as the teacher's."""
+    kept = {name: teacher[name] for name in ("estimator", "history")}
+    kept |= {"statistics": {"actor": teacher["statistics"]["actor"]}}
+    inputs = self.blank.memory, jnp.zeros((eye.HEIGHT, eye.WIDTH)), jnp.zeros(56)
+    vision = Vision(self.config).init(key, *inputs)["params"]
+    return {**kept, "trunk": teacher["actor"]["trunk"], "vision": vision}
+
+  @property
+  def blank(self) -> Sight:
+    return Sight(jnp.zeros(self.config.memory), jnp.zeros(networks.TERRAIN_CODE), jnp.zeros(2))
+
+  def see(self, weights: Tree, memory: jax.Array, depth: jax.Array, proprio: jax.Array) -> Sight:
+    """Ten times a second, with depth in metres."""
+    explicit = networks.estimate(weights["estimator"], weights["statistics"]["actor"], proprio)
+    inputs = memory, eye.encode(depth), felt(weights, proprio, explicit)
+    return Sight(*Vision(self.config).apply({"params": weights["vision"]}, *inputs))
+
+  def act(
+    self, weights: Tree, proprio: jax.Array, history: jax.Array, terrain: jax.Array,
+    bearings: jax.Array,
+  ) -> jax.Array:  # fmt: skip
+    """Fifty times a second."""
+    adapted = networks.adapt(weights, proprio, history)
+    return trunk_action(weights, proprio, adapted, terrain, bearings)

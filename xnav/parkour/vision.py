@@ -1,0 +1,56 @@
+"""The student's depth encoder: a CNN and a GRU, which stand in for the scan and the bearings."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from xnav.parkour.networks import TERRAIN_CODE
+from xnav.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class VisionConfig:
+  kernel: int = setting(5, "Side of the first convolution.", low=1, high=12)
+  stride: int = setting(5, "Its stride.", low=1, high=8)
+  pool: int = setting(1, "Side of the max-pooling after it.", low=1, high=2)
+  channels: int = setting(12, "Its channels; the second, 3 x 3, has twice as many.", low=1)
+  second_stride: int = setting(2, "The second's stride.", low=1, high=3)
+  features: int = setting(64, "Size of an image's features, and of the GRU's input.", low=1)
+  memory: int = setting(192, "Size of the GRU's state.", low=1)
+
+
+class Vision(nn.Module):
+  config: VisionConfig
+
+  def setup(self) -> None:
+    config = self.config
+    self.first = nn.Conv(config.channels, (config.kernel,) * 2, config.stride, "VALID")
+    self.second = nn.Conv(2 * config.channels, (3, 3), config.second_stride, "VALID")
+    self.image = [nn.Dense(128), nn.Dense(config.features)]
+    self.fusion = [nn.Dense(128), nn.Dense(config.features)]
+    self.cell = nn.GRUCell(config.memory)
+    self.head = nn.Dense(TERRAIN_CODE + 2, kernel_init=nn.initializers.normal(0.01))
+
+  def glance(self, images: jax.Array, proprio: jax.Array) -> jax.Array:
+    """The GRU's input, from `[..., H, W]` encoded images and what the robot feels."""
+    x, window = self.first(4 * images[..., None]), (self.config.pool,) * 2
+    x = nn.max_pool(x, window, window) if self.config.pool > 1 else x
+    x = nn.elu(self.second(nn.elu(x))).reshape(*images.shape[:-2], -1)
+    x = nn.elu(self.image[1](nn.elu(self.image[0](x))))
+    return self.fusion[1](nn.elu(self.fusion[0](jnp.concatenate([x, proprio], axis=-1))))
+
+  def remember(self, memory: jax.Array, glance: jax.Array) -> jax.Array:
+    return self.cell(memory, glance)[0]
+
+  def read(self, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The terrain code, and the bearings of the next two waypoints."""
+    x = self.head(memory)
+    return jnp.tanh(x[..., :TERRAIN_CODE]), x[..., TERRAIN_CODE:]
+
+  def __call__(
+    self, memory: jax.Array, image: jax.Array, proprio: jax.Array
+  ) -> tuple[jax.Array, jax.Array, jax.Array]:
+    memory = self.remember(memory, self.glance(image, proprio))
+    return memory, *self.read(memory)
