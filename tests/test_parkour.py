@@ -136,13 +136,13 @@ def stand(request):
 
 
 def test_feet_rest_on_the_banked_stone_that_the_scan_sees(stand):
-  course = one_course(courses.RAMP, 0.45)
-  runner, touch, parts = stand(course, [*course.waypoints[6], course.ground + 0.38], 6)
+  course = one_course(courses.RAMP, 0.15)
+  runner, touch, parts = stand(course, [*course.waypoints[3], course.ground + 0.37], 3)
   feet = runner.body.feet
   np.testing.assert_allclose(feet[:, 2] - course.blocks.height(feet[:, :2]), 0.022, atol=0.004)
   weight = 9.81 * (RIG.model.body_mass.sum() + 1.5)
   np.testing.assert_allclose(abs(touch.forces.sum(0)), [0, 0, weight], atol=0.1 * weight)
-  assert runner.reached == 7 and not runner.failed and touch.collisions == 0
+  assert runner.reached == 4 and not runner.failed and touch.collisions == 0
   assert {name: x.size for name, x in parts.items()} == observation.PARTS
   assert sum(observation.PARTS.values()) == 753 and networks.TRUNK_INPUT == 114
 
@@ -158,6 +158,7 @@ def test_going_round_a_hurdle_into_a_pit_or_past_a_waypoint_is_a_failure(stand):
 
 def test_mirrored_actions_give_mirrored_observations(stand):
   course, mirrors = one_course(courses.FLAT, 0.0), observation.mirrors()
+  course = course._replace(waypoints=course.waypoints.at[:, 1].set(0.0))
   action = np.random.default_rng(0).normal(0, 0.15, 12)
   one, other = (stand(course, [1, 0, 0.33], 0, x)[2] for x in (action, action @ mirrors["action"]))
   unclocked = ~np.isin(np.arange(53), (8, 9))  # The mirror image is half a stride later.

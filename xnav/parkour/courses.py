@@ -112,9 +112,9 @@ def make(
   layout = jax.tree.map(lambda *each: jax.lax.select_n(kind, *each), *layouts)
   has_pit = layout.shore > 0
   ground = has_pit * between(0.2, 1.0, pit)
-  land = jnp.where(has_pit, ground, -1.0)
+  land = jnp.where(has_pit, ground, -1.0)  # With no pit, both ends are buried behind the start.
   blocks = Blocks.from_tops(
-    begin=jnp.hstack([-3.0, layout.begin, layout.shore]),
+    begin=jnp.hstack([-3.0, layout.begin, jnp.where(has_pit, layout.shore, -3.0)]),
     end=jnp.hstack([_PLATFORM * has_pit, layout.end, layout.shore + 9.0 * has_pit]),
     y=jnp.pad(layout.y, 1),
     half_width=jnp.pad(layout.half_width, 1, constant_values=_HALF_TILE),
