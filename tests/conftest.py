@@ -7,6 +7,8 @@ import numpy as np
 import PIL.Image
 import pytest
 
+from xnav.runs.placement import forget_programs
+
 ROOT = Path(__file__).parents[1]
 _CACHE = str(ROOT / ".pytest_cache" / "jax")
 os.environ["JAX_COMPILATION_CACHE_DIR"] = _CACHE  # For the commands that tests start.
@@ -23,6 +25,13 @@ free_thresh: 0.196
 
 def doc_blocks(page, language):
   return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _few_programs():
+  """The whole suite's programs would take more memory maps than Linux allows a process."""
+  yield
+  forget_programs()
 
 
 @pytest.fixture(scope="session")

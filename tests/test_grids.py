@@ -19,6 +19,7 @@ from xnav import InputError, settings
 from xnav.cli.main import main
 from xnav.locomotion.config import TASK_PRESETS
 from xnav.navigation.config import PRESETS
+from xnav.policies.folder import load
 
 
 def in_a_process(*runs):
@@ -146,6 +147,10 @@ SMALL_WALK = [
 ]
 
 
+def weights_in(run):
+  return np.concatenate([x.ravel() for x in jax.tree.leaves(load(run).weights)], dtype="f4")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
   ("task", "sizes", "name"),
@@ -159,9 +164,8 @@ def test_a_real_tasks_grid_and_its_spread_run(task, sizes, name, tmp_path):
 
   rows = read_rows(xnav("grid", "grid", f"--vary={name}=0.001,0.002,0.003", "--devices=2"))
   folders = [tmp_path / "grid" / row["folder"] for row in rows]
-  weights = [(x / "policy/weights.safetensors").read_bytes() for x in folders]
-  alone = xnav("train", "alone", f"--{name}=0.003")
-  assert weights[2] == (alone / "policy/weights.safetensors").read_bytes()
-  assert len(set(weights)) == 3
+  alone = weights_in(xnav("train", "alone", f"--{name}=0.003"))
+  *others, same = (abs(weights_in(folder) - alone).mean() for folder in folders)
+  assert same < 1e-7 and min(others) > 3 * same  # `pmap` may round otherwise than `jit`.
   xnav("train", "spread", "--devices=2")
   assert json.loads((tmp_path / "spread/metrics.json").read_text())["finished"]

@@ -1,6 +1,7 @@
 """Where a stage's updates run: on one device, spread over several, or one run to a device."""
 
 import functools
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -68,6 +69,13 @@ def run_chunk(
   """`length` updates, which use up `state`."""
   template, numbers = settings.split(stage)
   return _jitted_chunk(template, length, numbers, data, jax.random.key_data(key), first, state)
+
+
+def forget_programs() -> None:
+  """Frees what has been compiled."""
+  _pmapped.cache_clear()
+  jax.clear_caches()
+  gc.collect()
 
 
 def _call(template: Any, numbers: Tree, method: str, *arguments: Tree) -> Tree:

@@ -18,6 +18,9 @@ from xnav.runs.loop import Job, Runner, Schedule
 from xnav.runs.recipe import Memo, Progress, Recipe, Request
 from xnav.types import InputError, Metrics
 
+# On a CPU each compiled program takes thousands of memory maps, of which Linux allows 65,530.
+_MOST_PROGRAMS = 4
+
 
 def train(
   make: Callable[[Request, Memo], Recipe],
@@ -40,6 +43,7 @@ def train(
   with folder.claim(base.out):
     results = {recipe: _stored_result(recipe) for recipe in recipes}
     waiting = _in_order([recipe for recipe in recipes if not results[recipe]], len(devices))
+    compiled: set[object] = set()
     while True:
       rows = tables.write(base.out, cells, list(results.values()), recipes[0].headline)
       if not waiting or runner.paused:
@@ -47,6 +51,11 @@ def train(
       wave, waiting = waiting[: len(devices)], waiting[len(devices) :]
       names = ", ".join(recipe.request.out.name for recipe in wave)
       print(f"{names} ({len(waiting)} more to come)", file=sys.stderr)
+      programs = {settings.split(recipe.config)[0] for recipe in wave}
+      if programs - compiled and len(compiled) >= _MOST_PROGRAMS:
+        placement.forget_programs()
+        compiled.clear()
+      compiled |= programs
       results |= _run_wave(runner, wave)
 
 
