@@ -52,8 +52,10 @@ def test_a_run_or_grid_killed_while_it_saves_resumes_to_the_same_end(tmp_path, v
     reached.append(newest())
   assert reached[-1] < 400
   resumed, whole = (toy.run(tmp_path / name, **given) for name in "ab")
-  # Side by side on two devices, a logged loss may round the other way.
-  assert resumed == ([pytest.approx(row, rel=1e-7) for row in whole] if vary else whole)
+  for one, other in zip(resumed, whole, strict=True) if vary else ():
+    # Side by side on two devices, a logged loss may round the other way.
+    assert one.pop("losses") == pytest.approx(other.pop("losses"), rel=1e-7)
+  assert resumed == whole
 
 
 def test_a_folder_belongs_to_one_run(tmp_path):

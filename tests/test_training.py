@@ -133,6 +133,7 @@ def test_on_mjx_a_chunk_lowers_for_cuda_and_tpu(index, preset, robots):
   assert_lowers_without_callbacks(stage[index], [courses_for(robot) for robot in robots], weights)
 
 
+@pytest.mark.slow
 def test_the_published_recipe_trains_only_what_it_should_and_survives_a_nan(courses):
   pre, post = stages(preset="paper")
   weights = jax.jit(pre.planner.init)(KEY)
