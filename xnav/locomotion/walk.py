@@ -20,7 +20,6 @@ RELIEF = 0.12  # Between the lowest and the highest block of rough ground, in tr
 MAX_RELIEF = 0.05  # m.
 STANDING = 1e-3  # A twist shorter than this is the command to stand.
 _PRIVILEGED = ("velocity", "achieved", "trunk_height", "lifts", "spells", "make_up")
-_BLOWN_UP = 1e3  # m/s or rad/s. Such a state would spoil the running statistics.
 Scalar = jax.Array | float
 _NOISE = {"velocity": 0.05, "gyro": 0.1, "gravity": 0.03, "position": 0.01, "speed": 0.5}
 
@@ -236,10 +235,6 @@ class Walk:
     upright = (walker.body.gravity[2] < -np.cos(np.radians(50))) & (trunk > 0.6 * self.rig.height)
     return ~upright | walker.body.physics.failed
 
-  def is_sound(self, walker: Walker) -> jax.Array:
-    physics = walker.body.physics
-    return (abs(physics.qvel) < _BLOWN_UP).all() & ~physics.failed
-
   def head_error(self, walker: Walker) -> jax.Array:
     return self.parts(walker)["position"][np.array(self.rig.robot.head, int)] - walker.head
 
@@ -249,7 +244,7 @@ class Walk:
     terms = {name: getattr(weights, name) * term for name, term in self.terms(walker).items()}
     metrics = {f"reward_{name}": term for name, term in terms.items()}
     metrics |= {"velocity_error": geometry.safe_norm(walker.achieved[:2] - walker.twist[:2])}
-    sound = self.is_sound(walker)
+    sound = walker.body.is_sound
     fallen = self.has_fallen(walker) | ~sound
     # With no reward below zero, falling is never a way out.
     reward = jnp.where(fallen, 0.0, CONTROL_DT * jnp.maximum(sum(terms.values()), 0.0))

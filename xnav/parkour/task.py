@@ -189,7 +189,7 @@ class Parkour:
     aim = runner.to_waypoints[0], runner.true_bearings[0], runner.command
     terms = rewards.terms(before.body, body, touch, course, *aim, on_edges)
     terms = {name: getattr(config.reward, name) * term for name, term in terms.items()}
-    sound = (abs(body.physics.qvel) < 1e3).all() & ~body.physics.failed
+    sound = body.is_sound
     runner = self._judge(runner, sound)
     metrics = {f"reward_{name}": jnp.where(sound, x, 0.0) for name, x in terms.items()} | {
       "feet_on_edges": on_edges,

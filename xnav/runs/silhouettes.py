@@ -23,9 +23,8 @@ class View(NamedTuple):
 
 
 def draw(
-  rig: Rig, qpos: np.ndarray, view: View, ground: Callable[[np.ndarray], np.ndarray] | None = None,
-  colour: tuple[int, int, int] = _BLUE,
-) -> PIL.Image.Image:  # fmt: skip
+  rig: Rig, qpos: np.ndarray, view: View, ground: Callable[[np.ndarray], np.ndarray]
+) -> PIL.Image.Image:
   """`ground` gives the heights of `[N, 2]` points. Nearer shapes are darker."""
   (axis, span, bottom, _), (width, height) = view, 2 * np.array(view.size)  # Halved at the end.
   model, data, centre, scale = rig.model, mujoco.MjData(rig.model), qpos[:3], width / span
@@ -39,7 +38,7 @@ def draw(
     return list(zip(width / 2 + right, height - up, strict=True))
 
   floor = centre + np.outer(np.linspace(-span / 2, span / 2, 321), np.eye(3)[axis])
-  floor[:, 2] = ground(floor[:, :2]) if ground else 0.0
+  floor[:, 2] = ground(floor[:, :2])
   pen.polygon([*at(floor), (width, height), (0, height)], "#ddd8cc")
   for mark in np.arange(np.ceil(floor[0, axis] / (span / 8)), floor[-1, axis] / (span / 8)):
     ((x, _),) = at(np.eye(3)[None, axis] * mark * span / 8)
@@ -52,7 +51,7 @@ def draw(
     radius = np.sort(size)[1]
     reach = data.geom_xmat[geom].reshape(3, 3)[:, size.argmax()] * (size.max() - radius)
     ends = at(data.geom_xpos[geom] + np.array([-reach, reach]))
-    shade = tuple(int(c) for c in np.array(colour) - 140 * np.clip(near, -0.35, 0.35))
+    shade = tuple(int(c) for c in np.array(_BLUE) - 140 * np.clip(near, -0.35, 0.35))
     pen.line(ends, shade, width=round(2 * radius * scale))
     for end in ends:
       pen.circle(end, radius * scale, shade)
