@@ -12,6 +12,7 @@ from xnav.api import (
   navigate,
   plan,
   record,
+  retarget,
   serve,
   train,
   traverse,
@@ -30,7 +31,7 @@ _LAZY = {
 }
 __all__ = [
   "InputError", "Lens", "Navigator", "Scout", "convert", "evaluate", "export", "grid", "navigate",
-  "plan", "record", "serve", "train", "traverse",
+  "plan", "record", "retarget", "serve", "train", "traverse",
 ]  # fmt: skip
 
 

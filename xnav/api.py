@@ -13,7 +13,7 @@ from xnav.settings import override
 from xnav.types import InputError, Metrics
 
 _PACKAGES = {  # Of each task, in `xnav.runs`.
-  **{task: task for task in ("navigation", "parkour")},
+  **{task: task for task in ("navigation", "parkour", "skills")},
   **dict.fromkeys(("walk", "velstand"), "locomotion"),
 }
 Place = str | os.PathLike[str]
@@ -34,7 +34,7 @@ def train(
   """Trains, evaluates and reports. The same `out` resumes.
 
   Args:
-    task: `navigation`, `walk`, `velstand` or `parkour`.
+    task: `navigation`, `walk`, `velstand`, `parkour` or `skills`.
     out: the run's folder.
     preset: `quick`, `default` or `paper`; for navigation also `published` and `vit`.
     scenes: generators' names or map files; by default every generator.
@@ -257,6 +257,15 @@ def record(file: Place, **settings: Any) -> None:
   from xnav.runs.traversability.record import record as run
 
   run(_path(file), override(Recording(), settings))
+
+
+def retarget(
+  motions: Place, out: Place, *, settings: Mapping[str, Any] | None = None
+) -> list[Metrics]:
+  """Fits a folder of BVH clips to the humanoid, animates them, and returns a row for each."""
+  from xnav.runs.skills.retarget import retarget as run
+
+  return run(_path(motions), _path(out), settings or {})
 
 
 def check_task(task: str, command: str = "") -> None:

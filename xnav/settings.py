@@ -49,6 +49,11 @@ def flatten(config: Any) -> dict[str, Any]:
   return {name: value for name, value, _ in walk(config)}
 
 
+def named(config: Any, prefixes: tuple[str, ...]) -> dict[str, Any]:
+  """The settings whose names begin with one of the prefixes."""
+  return {name: value for name, value in flatten(config).items() if name.startswith(prefixes)}
+
+
 def override(config: T, changes: Mapping[str, Any]) -> T:
   """Returns `config` with the dotted names in `changes` checked and set."""
   known = {name: (value, metadata) for name, value, metadata in walk(config)}

@@ -13,10 +13,11 @@ _MODULES = {  # Of each task, and of each command that takes none.
   **dict.fromkeys(("navigation", "navigate"), "navigation"),
   **dict.fromkeys(("walk", "velstand"), "locomotion"),
   "parkour": "parkour",
+  **dict.fromkeys(("skills", "retarget"), "skills"),
   **dict.fromkeys(("plan", "serve", "convert"), "serving"),
   **dict.fromkeys(("traversability", "traverse", "record"), "traversability"),
 }
-_COMMANDS = (*_WITH_TASK, "navigate", "plan", "serve", "convert", "traverse", "record")
+_COMMANDS = (*_WITH_TASK, "navigate", "plan", "serve", "convert", "traverse", "record", "retarget")
 _HELP = ("--help", "-h", "help")
 _USAGE = """usage: xnav COMMAND [flags]
 
@@ -30,8 +31,9 @@ _USAGE = """usage: xnav COMMAND [flags]
   xnav convert FILE --out DIR    turn a NavDP or X-NavDP checkpoint into a policy
   xnav traverse BAG --out DIR    learn from a recording what ground is passable
   xnav record BAG                write a simulated outdoor drive as a sample recording
+  xnav retarget DIR --out DIR    fit BVH clips to the humanoid, and animate them
 
-TASK is navigation, walk, velstand or parkour; traversability can be evaluated too.
+TASK is navigation, walk, velstand, parkour or skills; traversability can be evaluated too.
 Add --help to a whole command for its flags."""
 
 

@@ -14,7 +14,6 @@ from xnav.robots.legged import bam
 from xnav.robots.state import State
 
 Fields = dict[str, jax.Array]  # Some of the model's, by name.
-_BLOWN_UP = 1e3  # m/s or rad/s. Such a state would spoil the running statistics.
 
 
 class MakeUp(struct.PyTreeNode):
@@ -93,10 +92,6 @@ class Body(struct.PyTreeNode):
   @property
   def gravity(self) -> jax.Array:
     return -self.rotation[2]
-
-  @property
-  def is_sound(self) -> jax.Array:
-    return (abs(self.physics.qvel) < _BLOWN_UP).all() & ~self.physics.failed
 
 
 def spawn(rig: Rig, make_up: MakeUp, offsets: jax.Array) -> Body:

@@ -84,7 +84,7 @@ def summarise(walk: Walk, assessment: Assessment) -> Metrics:
 def run(
   walk: Walk,
   count: int,
-  filmed: int,
+  filmed: int | tuple[int, ...],
   seconds: float,
   weights: Tree,
   key: jax.Array,
@@ -92,7 +92,7 @@ def run(
 ) -> tuple[Episodes, jax.Array, Walker]:
   """An episode for each of `[N, 3]` twists; the first `count` also get head commands.
 
-  Also returns the poses and last state of the one numbered `filmed`.
+  Also returns the poses and last state of those numbered `filmed`.
   """
   steps = round(seconds / CONTROL_DT)
 
@@ -120,4 +120,5 @@ def run(
 
   keys = jax.random.split(key, len(twists))
   rows, films, walkers = jax.vmap(episode)(keys, twists, jnp.arange(len(twists)) < count)
-  return Episodes(*rows), films[filmed], jax.tree.map(lambda x: x[filmed], walkers)
+  film, walker = jax.tree.map(lambda x: x[np.array(filmed)], (films, walkers))
+  return Episodes(*rows), film, walker

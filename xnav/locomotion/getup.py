@@ -64,7 +64,7 @@ class GetUp:
       return Attempt(walker, up * (attempt.up_for + CONTROL_DT)), None
 
     after = jax.lax.scan(advance, before, jax.random.split(key, _HOLD))[0]
-    sound, risen = after.walker.body.is_sound, after.up_for >= _STEADY
+    sound, risen = after.walker.body.physics.is_sound, after.up_for >= _STEADY
     # Only a change of posture is paid, so there is nothing to earn by staying half-way.
     progress = self._potential(after.walker) - self._potential(before.walker)
     reward = jnp.where(sound, 2.0 * risen + progress - 0.002 * jnp.mean(action**2), 0.0)

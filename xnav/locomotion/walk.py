@@ -244,7 +244,7 @@ class Walk:
     terms = {name: getattr(weights, name) * term for name, term in self.terms(walker).items()}
     metrics = {f"reward_{name}": term for name, term in terms.items()}
     metrics |= {"velocity_error": geometry.safe_norm(walker.achieved[:2] - walker.twist[:2])}
-    sound = walker.body.is_sound
+    sound = walker.body.physics.is_sound
     fallen = self.has_fallen(walker) | ~sound
     # With no reward below zero, falling is never a way out.
     reward = jnp.where(fallen, 0.0, CONTROL_DT * jnp.maximum(sum(terms.values()), 0.0))

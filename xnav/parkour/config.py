@@ -5,12 +5,13 @@ import dataclasses
 from xnav.legged.setup import Setup
 from xnav.parkour.eye import EyeConfig
 from xnav.parkour.networks import EncoderConfig
+from xnav.parkour.rewards import RewardWeights
 from xnav.parkour.student import StudentConfig
 from xnav.parkour.task import TaskConfig
 from xnav.parkour.teacher import AdaptationConfig
 from xnav.parkour.vision import VisionConfig
 from xnav.rl.ppo import PpoConfig
-from xnav.settings import override, setting
+from xnav.settings import flatten, override, setting
 from xnav.types import InputError
 
 
@@ -26,7 +27,7 @@ class Test(Setup):
 class Config(Test):
   task: TaskConfig = TaskConfig()
   teacher: PpoConfig = PpoConfig(
-    steps=4000, epochs=3, discount=0.98, entropy=0.008, noise=0.3, hinted_steps=100, rate=2e-3
+    steps=8000, epochs=3, discount=0.98, entropy=0.005, noise=0.3, hinted_steps=100, rate=2e-3
   )
   adaptation: AdaptationConfig = AdaptationConfig()
   encoders: EncoderConfig = EncoderConfig()
@@ -60,6 +61,11 @@ _PAPER = {
   "teacher.hinted_steps": 0,
   "teacher.mirror": False,
   "task.patience": 20.0,
+  "task.run_up": 0.0,
+  "task.failure": 0.0,
+  "task.course.gap_share": 0.25,
+  "task.course.ramp_share": 0.25,
+  **{f"task.reward.{name}": weight for name, weight in flatten(RewardWeights()).items()},
   "task.course.first_level": 0.0,
   "task.course.flat_share": 0.2,
   "adaptation.every": 20,
@@ -86,7 +92,15 @@ _PAPER = {
   "vision.features": 32,
   "vision.memory": 512,
 }
-_DEFAULT = override(Config(), {"episodes": 32})
+_LEAPING = {  # The published costs suit two billion steps. With fewer they keep the robot timid.
+  "task.reward.collision": 4.0,
+  "task.reward.lin_vel_z": 0.3,
+  "task.reward.ang_vel_xy": 0.025,
+  "task.reward.action_rate": 0.06,
+  "task.reward.dof_acc": 1.25e-7,
+  "task.reward.feet_edge": 0.5,
+}
+_DEFAULT = override(Config(), {"episodes": 32, **_LEAPING})
 PRESETS = {
   "quick": override(_DEFAULT, {"teacher.steps": 600, "student.steps": 150, "episodes": 8}),
   "default": _DEFAULT,

@@ -26,12 +26,14 @@ _TREADS = np.array([1, 2, 3, 3, 2, 1])
 class CourseConfig:
   sideways: float = setting(0.4, "How far an obstacle may lie off the centre line, in m.", high=0.4)
   flat_share: float = setting(0.06, "Share of the robots whose courses are flat.", high=1)
+  gap_share: float = setting(0.4, "Share of the others that have gaps.", high=0.5)
+  ramp_share: float = setting(0.26, "And ramps. Hurdles and steps share the rest.", high=0.5)
   first_level: float = setting(
     -0.15, "Difficulty at the start. The published courses run from 0 to 1.", low=VANISHING, high=1
   )
   top_level: float = setting(1.0, "Highest difficulty.", low=VANISHING, high=1)
   promotion: float = setting(0.03, "Level gained for each obstacle that is passed.", high=1)
-  demotion: float = setting(0.1, "Level lost for a course that is not finished.", high=1)
+  demotion: float = setting(0.07, "Level lost for a course that is not finished.", high=1)
 
 
 class Course(NamedTuple):

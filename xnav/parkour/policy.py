@@ -54,12 +54,8 @@ def teaching(config: Config) -> Teacher:
   return Teacher(config.teacher, config.adaptation, config.encoders, task)
 
 
-def shape(config: Config, prefixes: tuple[str, ...]) -> dict[str, Any]:
-  return {name: x for name, x in settings.flatten(config).items() if name.startswith(prefixes)}
-
-
 def save(folder: Path, policy: Policy) -> None:
-  config = shape(policy.config, TEACHER_SHAPE + STUDENT_SHAPE)
+  config = settings.named(policy.config, TEACHER_SHAPE + STUDENT_SHAPE)
   weights = {"teacher": policy.teacher, "student": policy.student or {}}
   folders.save(
     folder, folders.Manifest(**INTERFACE, config=config, command=policy.command), weights

@@ -43,17 +43,26 @@ def feet_on_edges(course: Course, feet: jax.Array, contact: jax.Array) -> jax.Ar
   return jnp.sum(contact & (abs(ahead - behind) > _EDGE))
 
 
+def pit_ahead(course: Course, pose: jax.Array) -> jax.Array:
+  """Whether there is a drop under the trunk, or up to 0.6 m before it."""
+  points = pose[:2] + np.outer(np.linspace(-0.1, 0.6, 8), [1, 0])
+  return (course.blocks.height(points) < course.ground - 0.15).any()
+
+
 def terms(
   before: bodies.Body, body: bodies.Body, touch: Touch, course: Course, to_waypoint: jax.Array,
-  bearing: jax.Array, command: jax.Array, on_edges: jax.Array,
+  bearing: jax.Array, command: jax.Array, pace: jax.Array, on_edges: jax.Array,
 ) -> dict[str, jax.Array]:  # fmt: skip
+  """Speed beyond the `command` goes on paying, up to the `pace`."""
   angle, speed = bodies.read_encoders(RIG, body.physics)
   acceleration = (speed - bodies.read_encoders(RIG, before.physics)[1]) / CONTROL_DT
   bent, flat = (angle - np.array(RIG.robot.home)) ** 2, course.kind == FLAT
   toward = jnp.sum(body.physics.qvel[:2] * to_waypoint) / (geometry.safe_norm(to_waypoint) + 1e-5)
   kicks = geometry.safe_norm(touch.forces[:, :2]) > 4 * abs(touch.forces[:, 2])
   return {
-    "tracking_goal_vel": jnp.minimum(toward, command) / command,
+    "tracking_goal_vel": jnp.minimum(toward, command) / command
+    + jnp.clip(toward, command, pace)
+    - command,
     "tracking_yaw": jnp.exp(-abs(bearing)),
     "lin_vel_z": -(body.velocity[2] ** 2) * jnp.where(flat, 1.0, 0.5),
     "ang_vel_xy": -jnp.sum(body.gyro[:2] ** 2),

@@ -23,6 +23,7 @@ SCALES = {"gyro": 0.25, "speed": 0.05}
 _NOISE = {"gyro": 0.05, "tilt": 0.02, "position": 0.01, "speed": 0.05}
 _REACH, _DWELL = 0.2, 5  # A waypoint is reached after more than so many steps within so many m.
 _MISSED = 0.5  # m past a waypoint that was not reached.
+_HEADWAY = 0.1  # m.
 _OVERTURNED = 1.5  # rad.
 _COMMAND_STEPS = 300
 _TRUNK_MASS = 6.921  # kg.
@@ -33,7 +34,9 @@ class TaskConfig:
   slowest: float = setting(0.3, "Lowest commanded speed, in m/s.", low=0.05, high=3)
   fastest: float = setting(0.8, "Highest commanded speed.", low=0.05, high=3)
   episode_seconds: float = setting(20.0, "Length of a training episode.", low=0.1)
-  patience: float = setting(7.0, "Seconds without a waypoint that end a training episode.", low=0.1)
+  patience: float = setting(1.5, "Seconds without headway that end a training episode.", low=0.1)
+  run_up: float = setting(1.6, "Speed that pays before and over a pit, whatever the command.")
+  failure: float = setting(1.5, "Cost of a failure or a stall. A second of running earns about 1.")
   randomisation: float = setting(1.0, "Spread of friction, mass, motors and the start.", high=1.5)
   noise: float = setting(1.0, "Scale of the noise on the observation and the scan.")
   push: float = setting(0.5, "Largest speed that a push sets, in m/s.")
@@ -50,7 +53,8 @@ class Runner(struct.PyTreeNode):
   command: jax.Array  # m/s.
   reached: jax.Array  # Waypoints.
   dwell: jax.Array  # Steps spent at the present one.
-  waited: jax.Array  # Seconds since the last.
+  furthest: jax.Array  # x at the last headway.
+  waited: jax.Array  # Seconds since then.
   failed: jax.Array
   action: jax.Array
   touching: jax.Array  # [F] in the last step.
@@ -119,6 +123,7 @@ class Parkour:
       command=self._command((draws[44] + 1) / 2),
       reached=none,
       dwell=none,
+      furthest=qpos[0],
       waited=zero,
       failed=jnp.array(False),
       action=jnp.zeros(12),
@@ -137,7 +142,9 @@ class Parkour:
     """A robot keeps its kind of course. Obstacles passed raise its level; a failure lowers it."""
     config, (draw_key, course_key, begin_key) = self.config.course, jax.random.split(key, 3)
     which, flat, easier, head_start = jax.random.uniform(draw_key, (4,))
-    kind = jnp.where(flat < config.flat_share, courses.FLAT, (4 * which).astype(jnp.int32))
+    rest = (1 - config.gap_share - config.ramp_share) / 2
+    kind = jnp.sum(which > jnp.cumsum(jnp.array([rest, rest, config.gap_share])), dtype=jnp.int32)
+    kind = jnp.where(flat < config.flat_share, courses.FLAT, kind)
     level = jnp.float32(config.first_level)
     if previous is not None:
       kind, stopped = previous.course.kind, previous.failed | self._stalled(previous)
@@ -186,10 +193,12 @@ class Parkour:
     runner = runner.replace(body=body, action=action, touching=touching, steps=runner.steps + 1)
     contact = touching | before.touching
     on_edges = rewards.feet_on_edges(course, body.feet, contact)
-    aim = runner.to_waypoints[0], runner.true_bearings[0], runner.command
+    # Left to itself the robot learns to step over narrow gaps, and never finds the leap.
+    pace = jnp.maximum(runner.command, config.run_up * rewards.pit_ahead(course, runner.pose))
+    aim = runner.to_waypoints[0], runner.true_bearings[0], runner.command, pace
     terms = rewards.terms(before.body, body, touch, course, *aim, on_edges)
     terms = {name: getattr(config.reward, name) * term for name, term in terms.items()}
-    sound = body.is_sound
+    sound = body.physics.is_sound
     runner = self._judge(runner, sound)
     metrics = {f"reward_{name}": jnp.where(sound, x, 0.0) for name, x in terms.items()} | {
       "feet_on_edges": on_edges,
@@ -200,13 +209,12 @@ class Parkour:
     for kind, name in enumerate(courses.OBSTACLES):
       metrics[f"{name}_robots"] = course.kind == kind
       metrics[f"{name}_levels"] = (course.kind == kind) * runner.level
-    reward = jnp.where(runner.failed, 0.0, CONTROL_DT * jnp.maximum(sum(terms.values()), 0.0))
+    lost = runner.failed | self._stalled(runner)
+    reward = jnp.where(lost, -config.failure, CONTROL_DT * jnp.maximum(sum(terms.values()), 0.0))
     late = runner.steps * CONTROL_DT >= config.episode_seconds
     disturb_key, sense_key = jax.random.split(key)
     runner = self._sense(sense_key, self._disturb(disturb_key, runner), contact)
-    return runner, Outcome(
-      reward, runner.failed, late | runner.finished | self._stalled(runner), metrics
-    )
+    return runner, Outcome(reward, lost, late | runner.finished, metrics)
 
   def _stalled(self, runner: Runner) -> jax.Array:
     return runner.waited > self.config.patience
@@ -227,10 +235,12 @@ class Parkour:
     upright = body.gravity[2] < -np.cos(_OVERTURNED)
     failed = runner.failed | beside | sunk | ~upright | ~sound | (to_waypoint[0] < -_MISSED)
     arrived = (dwell > _DWELL) & ~failed & ~runner.finished
+    gained = body.physics.qpos[0] > runner.furthest + _HEADWAY
     return runner.replace(
+      furthest=jnp.where(gained, body.physics.qpos[0], runner.furthest),
       reached=runner.reached + arrived,
       dwell=dwell * ~arrived,
-      waited=(runner.waited + CONTROL_DT) * ~arrived,
+      waited=(runner.waited + CONTROL_DT) * ~gained,
       failed=failed & ~runner.finished,
     )
 

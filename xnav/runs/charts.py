@@ -23,7 +23,7 @@ def line_charts(lines: Mapping[str, Line], x_label: str) -> PIL.Image.Image:
     axes.set_xlabel(x_label, fontsize=8)
     axes.tick_params(labelsize=8)
     axes.grid(alpha=0.3)
-  return _picture(figure)
+  return picture(figure)
 
 
 def interval_charts(columns: Mapping[str, Mapping[str, Sequence[float]]]) -> PIL.Image.Image:
@@ -40,10 +40,10 @@ def interval_charts(columns: Mapping[str, Mapping[str, Sequence[float]]]) -> PIL
     axes.grid(alpha=0.3)
   charts[0].set_yticks(range(len(labels)), labels, fontsize=8, parse_math=False)
   charts[0].set_ylim(len(labels) - 0.5, -0.5)
-  return _picture(figure)
+  return picture(figure)
 
 
-def _picture(figure: Figure) -> PIL.Image.Image:
+def picture(figure: Figure) -> PIL.Image.Image:
   canvas = FigureCanvasAgg(figure)
   canvas.draw()
   return PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

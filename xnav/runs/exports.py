@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import mujoco
+
 from xnav import files
 from xnav.legged.rig import Rig, scene_spec
 from xnav.robots.legged.robot import LeggedRobot
@@ -20,11 +22,17 @@ def servos(robot: LeggedRobot) -> dict[str, list[Any]]:
   }
 
 
-def write(out: Path, rig: Rig, graphs: Mapping[str, bytes], manifest: Metrics) -> Metrics:
-  folder.refuse_policy(out)
+def standing(rig: Rig) -> mujoco.MjSpec:
   spec = scene_spec(rig.robot, linear_servos=True)
   spec.add_key(name="home", qpos=rig.home_qpos, ctrl=rig.robot.home)
   spec.modelname = rig.robot.name
+  return spec
+
+
+def write(
+  out: Path, spec: mujoco.MjSpec, graphs: Mapping[str, bytes], manifest: Metrics
+) -> Metrics:
+  folder.refuse_policy(out)
   spec.compile()
   with folder.claim(out):
     for name, content in {**graphs, "robot.xml": spec.to_xml()}.items():

@@ -1,16 +1,25 @@
 """A legged body's collision shapes over a line of ground, drawn without OpenGL."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import mujoco
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
 
-from xnav.legged.rig import Rig
-
 _BLUE = (70, 120, 200)
+
+
+class Figure(Protocol):
+  @property
+  def model(self) -> mujoco.MjModel: ...
+
+  @property
+  def shapes(self) -> list[str]: ...  # The geoms to draw.
+
+  @property
+  def height(self) -> float: ...
 
 
 class View(NamedTuple):
@@ -23,7 +32,7 @@ class View(NamedTuple):
 
 
 def draw(
-  rig: Rig, qpos: np.ndarray, view: View, ground: Callable[[np.ndarray], np.ndarray]
+  rig: Figure, qpos: np.ndarray, view: View, ground: Callable[[np.ndarray], np.ndarray]
 ) -> PIL.Image.Image:
   """`ground` gives the heights of `[N, 2]` points. Nearer shapes are darker."""
   (axis, span, bottom, _), (width, height) = view, 2 * np.array(view.size)  # Halved at the end.

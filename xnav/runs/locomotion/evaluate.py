@@ -27,20 +27,22 @@ from xnav.types import Metrics, Tree
 
 
 def evaluate(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]) -> Metrics:
-  setup, walk, name = resolve(task, policy, settings)
-  gait = policies.load(name, walk)
+  setup, walk, gait = open_gait(task, policy, settings)
+  name = policy or f"{task}-{walk.rig.robot.name}"
   with folder.claim(out):
     return assess_and_write(
       task, out, walk, gait.weights, setup, Report(f"Evaluation of {name}"), {}
     )
 
 
-def resolve(task: str, policy: str | None, settings: Mapping[str, Any]) -> tuple[Setup, Walk, str]:
+def open_gait(
+  task: str, policy: str | None, settings: Mapping[str, Any]
+) -> tuple[Setup, Walk, policies.Gait]:
   """The robot is by default the policy's, and the policy by default the robot's shipped one."""
   robot = folders.load(policy).manifest.robot if policy else TASK_PRESETS[task]["default"].robot
   setup = configs.override(Setup(), {"robot": robot, **settings})
   walk = make_walk(setup, WalkConfig(), whole_body=True)
-  return setup, walk, policy or f"{task}-{walk.rig.robot.name}"
+  return setup, walk, policies.load(policy or f"{task}-{walk.rig.robot.name}", walk)
 
 
 def make_walk(setup: Setup, config: WalkConfig, whole_body: bool) -> Walk:

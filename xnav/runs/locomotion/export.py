@@ -10,7 +10,7 @@ from xnav.legged.rig import CONTROL_DT
 from xnav.locomotion import policy as policies
 from xnav.rl.ppo import act
 from xnav.runs import exports
-from xnav.runs.locomotion.evaluate import resolve
+from xnav.runs.locomotion.evaluate import open_gait
 from xnav.serving.onnx_graph import to_onnx
 from xnav.types import Metrics
 
@@ -18,8 +18,8 @@ _COMMANDS = ("twist", "head", "body")
 
 
 def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]) -> Metrics:
-  _, walk, name = resolve(task, policy, settings)
-  gait, robot, interface = policies.load(name, walk), walk.rig.robot, policies.interface(walk)
+  _, walk, gait = open_gait(task, policy, settings)
+  robot, interface = walk.rig.robot, policies.interface(walk)
   layout = interface["observation"]["observation layout"]
   lists: dict[str, list[Any]] = {
     **exports.servos(robot),
@@ -50,4 +50,4 @@ def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]
     "delay_physics_steps": list(robot.delay),
     **lists,
   }
-  return exports.write(out, walk.rig, {"policy.onnx": network}, manifest)
+  return exports.write(out, exports.standing(walk.rig), {"policy.onnx": network}, manifest)

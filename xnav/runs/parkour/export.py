@@ -64,4 +64,4 @@ def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]
     },
     **exports.servos(robot),
   }
-  return exports.write(out, RIG, graphs, manifest)
+  return exports.write(out, exports.standing(RIG), graphs, manifest)

@@ -36,10 +36,10 @@ class Recipe:
     self.request, config = request, configs.choose(PRESETS, request.preset)
     self._initial = initial = policies.load(request.policy) if request.policy else None
     if initial is not None:
-      config = configs.override(config, policies.shape(initial.config, policies.STUDENT_SHAPE))
+      config = configs.override(config, configs.named(initial.config, policies.STUDENT_SHAPE))
       config = inherit(
         configs.override(config, _FINE_TUNING),
-        policies.shape(initial.config, policies.TEACHER_SHAPE),
+        configs.named(initial.config, policies.TEACHER_SHAPE),
         request.settings,
       )
     self.config: Config = configs.override(config, request.settings)
@@ -99,6 +99,6 @@ class Recipe:
     if self._initial is None or self.config.teacher.steps:
       return None
     old, new = (
-      policies.shape(c, policies.STUDENT_SHAPE) for c in (self._initial.config, self.config)
+      configs.named(c, policies.STUDENT_SHAPE) for c in (self._initial.config, self.config)
     )
     return self._initial.student if old == new else None

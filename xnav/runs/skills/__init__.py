@@ -1,0 +1,1 @@
+"""The skill commands: they read motions, train, score and draw."""

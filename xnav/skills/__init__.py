@@ -1,0 +1,1 @@
+"""Reference Grounded Skill Discovery (Rho et al. 2026), with DIAYN and METRA as baselines."""
