@@ -3,11 +3,12 @@
 Imports wait until a call, so that `import xnav` and `xnav --help` are instant.
 """
 
+import functools
 import importlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from xnav.settings import override
 from xnav.types import InputError, Metrics
@@ -17,8 +18,27 @@ _PACKAGES = {  # Of each task, in `xnav.runs`.
   **dict.fromkeys(("walk", "velstand"), "locomotion"),
 }
 Place = str | os.PathLike[str]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def _command(title: str) -> Callable[[_Function], _Function]:
+  """Keeps compiled programs, and shows `title` wherever nothing more exact is shown."""
+
+  def wrap(function: Any) -> Any:
+    @functools.wraps(function)
+    def run(*arguments: Any, **named: Any) -> Any:
+      from xnav.progress import progress
+
+      with progress(title):
+        keep_compiled()
+        return function(*arguments, **named)
+
+    return run
+
+  return wrap
+
+
+@_command("training")
 def train(
   task: str,
   out: Place,
@@ -52,6 +72,7 @@ def train(
   return recipe.train(make(request, memo), memo, schedule, chosen)
 
 
+@_command("training")
 def grid(
   task: str,
   out: Place,
@@ -89,7 +110,7 @@ def _training(
   settings: Mapping[str, Any] | None,
 ) -> tuple[Any, ...]:
   """The task's kind of recipe, the request, the schedule and the devices."""
-  _prepare(task, scenes)
+  _check(task, scenes)
   from xnav.runs.devices import choose
 
   chosen = choose(devices)  # Before anything else starts JAX.
@@ -101,6 +122,7 @@ def _training(
   return _module(task, "train").Recipe, request, schedule, chosen
 
 
+@_command("evaluating")
 def evaluate(
   task: str,
   out: Place,
@@ -120,7 +142,7 @@ def evaluate(
     episodes: how many to sample for each of `scenes`, or a NavDP `.npy` file to use in each.
     settings: other flags by name, such as `{"seed": 1, "physics": "mjx"}`.
   """
-  _prepare(task, scenes, "evaluate")
+  _check(task, scenes, "evaluate")
   counted = {**(settings or {}), **({} if episodes is None else {"episodes": episodes})}
   if task == "traversability":
     from xnav.runs.traversability.evaluate import evaluate as evaluate_scout
@@ -136,6 +158,7 @@ def evaluate(
   return run(_path(out), _name(policy) or task, _names(scenes), wanted, settings or {})
 
 
+@_command("navigating")
 def navigate(
   out: Place,
   *,
@@ -155,7 +178,6 @@ def navigate(
     policy: as for `evaluate`.
     settings: as for `evaluate`.
   """
-  keep_compiled()
   from xnav.runs.navigation.evaluate import navigate as run
 
   return run(
@@ -168,11 +190,12 @@ def navigate(
   )
 
 
+@_command("exporting")
 def export(
   task: str, out: Place, *, policy: Place | None = None, robot: Place | None = None
 ) -> Metrics:
   """Writes `policy.onnx` and what is needed to run it, and returns the manifest."""
-  _prepare(task)
+  check_task(task)
   if task == "navigation":
     from xnav.runs.navigation.export import export as export_navigation
 
@@ -181,6 +204,7 @@ def export(
   return _module(task, "export").export(task, _path(out), _name(policy), chosen)
 
 
+@_command("planning")
 def plan(
   out: Place,
   depth: Place,
@@ -206,7 +230,6 @@ def plan(
     policy: as for `evaluate`.
     seed: of the policy's samples.
   """
-  keep_compiled()
   from xnav.runs.navigation.plan import plan as run
 
   lens = _path(intrinsics) if isinstance(intrinsics, str | os.PathLike) else intrinsics
@@ -223,6 +246,7 @@ def serve(**settings: Any) -> None:
   server.serve(override(server.ServerConfig(), named))
 
 
+@_command("converting")
 def convert(file: Place, out: Place) -> Metrics:
   """Turns a NavDP or X-NavDP checkpoint into a policy folder."""
   from xnav.runs.navigation.convert import convert as run
@@ -230,6 +254,7 @@ def convert(file: Place, out: Place) -> Metrics:
   return run(_path(file), _path(out))
 
 
+@_command("reading")
 def traverse(
   file: Place, out: Place, *, model: Place | None = None, settings: Mapping[str, Any] | None = None
 ) -> Metrics:
@@ -241,24 +266,24 @@ def traverse(
     model: an earlier call's `out`, or its `model` folder.
     settings: other flags by name, such as `{"robot": "jackal", "command_topic": "/cmd_vel"}`.
   """
-  keep_compiled()
   from xnav.runs.traversability.traverse import traverse as run
 
   return run(_path(file), _path(out), None if model is None else _path(model), settings or {})
 
 
+@_command("recording")
 def record(file: Place, **settings: Any) -> None:
   """Writes a simulated outdoor drive as a sample bag. It takes `seconds`, `seed` and `compressed`.
 
   A name that ends in `.bag` is ROS 1, one in `.mcap` is MCAP, and any other a ROS 2 folder.
   """
-  keep_compiled()
   from xnav.runs.traversability.record import Recording
   from xnav.runs.traversability.record import record as run
 
   run(_path(file), override(Recording(), settings))
 
 
+@_command("retargeting")
 def retarget(
   motions: Place, out: Place, *, settings: Mapping[str, Any] | None = None
 ) -> list[Metrics]:
@@ -274,11 +299,10 @@ def check_task(task: str, command: str = "") -> None:
     raise InputError(f"the task must be one of {', '.join(tasks)}, not {task!r}")
 
 
-def _prepare(task: str, scenes: object = (), command: str = "") -> None:
+def _check(task: str, scenes: object = (), command: str = "") -> None:
   check_task(task, command)
   if scenes and task != "navigation":
     raise InputError(f"{task} takes no scenes")
-  keep_compiled()
 
 
 def keep_compiled() -> None:

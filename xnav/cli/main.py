@@ -60,5 +60,8 @@ def _dispatch(arguments: list[str]) -> None:
     raise HelpRequestedError(_USAGE)
   if command in _WITH_TASK:
     check_task(task, command)
-  module = importlib.import_module(f"xnav.cli.{_MODULES[task]}")
+  from xnav.progress import progress
+
+  with progress("loading"):
+    module = importlib.import_module(f"xnav.cli.{_MODULES[task]}")
   getattr(module, command)(task, rest)

@@ -27,7 +27,7 @@ class Test(Setup):
 class Config(Test):
   task: TaskConfig = TaskConfig()
   teacher: PpoConfig = PpoConfig(
-    steps=8000, epochs=3, discount=0.98, entropy=0.005, noise=0.3, hinted_steps=100, rate=2e-3
+    steps=6000, epochs=3, discount=0.98, entropy=0.008, noise=0.3, hinted_steps=100, rate=2e-3
   )
   adaptation: AdaptationConfig = AdaptationConfig()
   encoders: EncoderConfig = EncoderConfig()

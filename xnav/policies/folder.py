@@ -75,7 +75,7 @@ class Stored:
 def save(folder: Path, manifest: Manifest, weights: Tree) -> None:
   folder.mkdir(parents=True, exist_ok=True)
   tensors = traverse_util.flatten_dict(jax.device_get(weights), sep="/")
-  content = safetensors.numpy.save({name: np.ascontiguousarray(x) for name, x in tensors.items()})
+  content = safetensors.numpy.save({name: np.asarray(x, order="C") for name, x in tensors.items()})
   files.write_whole(folder / _WEIGHTS, content)
   fields = {**dataclasses.asdict(manifest), "weights_sha256": hashlib.sha256(content).hexdigest()}
   files.write_json(folder / _MANIFEST, {"format_version": FORMAT_VERSION, **fields})

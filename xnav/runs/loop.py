@@ -13,9 +13,9 @@ import numpy as np
 import tensorboardX
 from jax.experimental import multihost_utils
 
+from xnav.progress import progress
 from xnav.runs.checkpoints import Checkpoints, History
 from xnav.runs.placement import Alone, Placed, Stage, Work, call
-from xnav.runs.progress import progress
 from xnav.settings import setting
 from xnav.types import Metrics, Tree
 

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import ipaddress
 import logging
-import sys
 import threading
 import time
 import warnings
@@ -19,6 +18,7 @@ import werkzeug.exceptions
 
 from xnav.formats.bodies import open_robot
 from xnav.navigation import policy as policies
+from xnav.progress import progress
 from xnav.serving import protocol
 from xnav.serving.crew import Crew, Inputs
 from xnav.serving.navigator import camera_for
@@ -58,7 +58,6 @@ class Service:
     self._planner, self._weights, self._seed = loaded.planner, loaded.on_device(), config.seed
     self._lock, self._compiled = threading.Lock(), set[tuple[int, str]]()
     self._session: tuple[Crew, np.ndarray, dict[str, str]] | None = None
-    print("Warming up. The first time, this compiles.", file=sys.stderr)
     for algorithm in _CANDIDATES:
       self._new_crew(1, algorithm)
 
@@ -177,7 +176,8 @@ def serve(config: ServerConfig) -> None:
   warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # Our own limit is lower.
   logging.getLogger("waitress.queue").setLevel(logging.ERROR)
   stopping = threading.Event()
-  app = make_app(Service(config), stopping.set)
+  with progress("warming up"):
+    app = make_app(Service(config), stopping.set)
   try:
     server = waitress.create_server(
       app, host=config.host, port=config.port, clear_untrusted_proxy_headers=False,

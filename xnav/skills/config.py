@@ -30,7 +30,7 @@ class Config(Body, Test):
   grounding: GroundingConfig = GroundingConfig()
   decoding: DecodingConfig = DecodingConfig(steps=100, batch=256)
   skills: PpoConfig = PpoConfig(
-    steps=7500, epochs=3, width=384, depth=3, discount=0.96, entropy=0.003, noise=0.25,
+    steps=4500, epochs=3, width=384, depth=3, discount=0.96, entropy=0.003, noise=0.25,
     rate=1.5e-3, target_kl=0.04, hinted_steps=0,
   )  # fmt: skip
   discovery: DiscoveryConfig = DiscoveryConfig()

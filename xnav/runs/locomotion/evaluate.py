@@ -17,12 +17,12 @@ from xnav.locomotion import policy as policies
 from xnav.locomotion.config import TASK_PRESETS, Setup
 from xnav.locomotion.walk import Walk, WalkConfig
 from xnav.policies import folder as folders
+from xnav.progress import progress
 from xnav.robots.physics import choose_engine
 from xnav.runs import folder
 from xnav.runs.charts import line_charts
 from xnav.runs.html import Report
 from xnav.runs.locomotion.drawing import animate
-from xnav.runs.progress import progress
 from xnav.types import Metrics, Tree
 
 

@@ -13,7 +13,6 @@ from xnav.navigation import policy as policies
 from xnav.navigation.config import PRESETS
 from xnav.navigation.planner import Planner
 from xnav.runs import folder
-from xnav.runs.progress import progress
 from xnav.types import Metrics
 
 _SERVED = {  # The network is the released one; the tracker and the safety stop round it are ours.
@@ -32,15 +31,14 @@ _NAVDP = {"network.eyes.history_seconds": 0.3, "network.eyes.goal_height": 1.0}
 
 def convert(file: Path, out: Path) -> Metrics:
   folder.refuse_policy(out)
-  with progress("converting"):
-    state = StateDict.read(file)
-    post_trained = checkpoints.is_post_trained(state)
-    config = settings.override(
-      PRESETS["paper"].policy, _SERVED | (_X_NAVDP if post_trained else _NAVDP)
-    )
-    weights = checkpoints.take_weights(state, config.network)
-    with folder.claim(out):
-      command = shlex.join(["xnav", "convert", file.name])
-      policies.save(out, Planner(config), weights, fleet.ANY, command, np.float32)
+  state = StateDict.read(file)
+  post_trained = checkpoints.is_post_trained(state)
+  config = settings.override(
+    PRESETS["paper"].policy, _SERVED | (_X_NAVDP if post_trained else _NAVDP)
+  )
+  weights = checkpoints.take_weights(state, config.network)
+  with folder.claim(out):
+    command = shlex.join(["xnav", "convert", file.name])
+    policies.save(out, Planner(config), weights, fleet.ANY, command, np.float32)
   size = sum(x.size for x in jax.tree.leaves(weights))
   return {"kind": "X-NavDP" if post_trained else "NavDP", "weights": size}

@@ -18,12 +18,12 @@ from xnav.navigation.evaluation import EvaluationConfig, Result, drive_trials, s
 from xnav.navigation.legs import mover
 from xnav.navigation.routes import Routes
 from xnav.navigation.task import Faults, Task
+from xnav.progress import progress
 from xnav.robots import physics as engines
 from xnav.robots.bodies import Robot
 from xnav.runs import folder
 from xnav.runs.html import Report
 from xnav.runs.navigation import results as writer
-from xnav.runs.progress import progress
 from xnav.settings import setting
 from xnav.types import MAX_SEED, InputError, Metrics
 from xnav.world.generators import FURNISHED

@@ -24,13 +24,13 @@ from xnav.navigation.planner import Planner
 from xnav.navigation.pretraining import Pretraining
 from xnav.navigation.suite import Trial
 from xnav.navigation.task import Task
+from xnav.progress import progress
 from xnav.robots.bodies import DINGO, G1, GO2, ROBOTS, Robot
 from xnav.runs import folder
 from xnav.runs.html import Report
 from xnav.runs.loop import History, Job, Outcome
 from xnav.runs.navigation import evaluate, results
 from xnav.runs.placement import call
-from xnav.runs.progress import progress
 from xnav.runs.recipe import Jobs, Memo, Request, add_curves, inherit
 from xnav.types import InputError, Metrics, Tree
 from xnav.world.generators import FURNISHED, GENERATORS

@@ -14,12 +14,12 @@ from xnav.parkour.config import Test
 from xnav.parkour.courses import GAP, HURDLE, OBSTACLES, STEP
 from xnav.parkour.deployed import Deployed
 from xnav.parkour.evaluation import Examiner, Result, Trial
+from xnav.progress import progress
 from xnav.robots.physics import choose_engine
 from xnav.runs import folder
 from xnav.runs.charts import line_charts
 from xnav.runs.html import Report
 from xnav.runs.parkour.drawing import animate
-from xnav.runs.progress import progress
 from xnav.types import Metrics
 
 DIFFICULTY = 0.45

@@ -6,9 +6,9 @@ from typing import Any
 
 from xnav import files
 from xnav import settings as configs
+from xnav.progress import progress
 from xnav.runs import folder
 from xnav.runs.html import Report
-from xnav.runs.progress import progress
 from xnav.runs.skills import drawing
 from xnav.runs.skills.references import gather
 from xnav.skills import evaluation

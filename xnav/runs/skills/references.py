@@ -9,8 +9,8 @@ import numpy as np
 from xnav.formats.bvh import Motion
 from xnav.legged.rig import CONTROL_DT, Rig
 from xnav.locomotion import evaluation
+from xnav.progress import progress
 from xnav.runs.locomotion.evaluate import open_gait
-from xnav.runs.progress import progress
 from xnav.skills import clips, landmarks
 from xnav.skills.clips import Clip
 from xnav.skills.humanoid import SIDES, Humanoid

@@ -12,10 +12,10 @@ import numpy as np
 from xnav import files
 from xnav import settings as configs
 from xnav.formats.bodies import open_robot
+from xnav.progress import progress
 from xnav.robots import physics
 from xnav.runs import folder
 from xnav.runs.html import Report
-from xnav.runs.progress import progress
 from xnav.runs.traversability import drawing, trials
 from xnav.runs.traversability.outing import Outing
 from xnav.serving.navigator import Navigator

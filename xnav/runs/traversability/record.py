@@ -17,7 +17,6 @@ from scipy.spatial.transform import Rotation
 from xnav.formats import bags, drives
 from xnav.robots.bodies import DINGO
 from xnav.robots.physics import choose_engine
-from xnav.runs.progress import progress
 from xnav.runs.traversability.outing import SIZE, Outing
 from xnav.settings import setting
 from xnav.traversability.lenses import Lens
@@ -38,8 +37,7 @@ class Recording:
 def record(path: Path, recording: Recording) -> None:
   if path.exists():
     raise InputError(f"{path} exists already")
-  with progress("recording"):
-    write(path, simulate(recording, choose_engine()))
+  write(path, simulate(recording, choose_engine()))
 
 
 def simulate(recording: Recording, engine: str) -> Iterator[Entry]:

@@ -14,9 +14,9 @@ import PIL.ImageOps
 from xnav import files
 from xnav import settings as configs
 from xnav.formats import drives
+from xnav.progress import progress
 from xnav.runs import folder
 from xnav.runs.charts import to_gif
-from xnav.runs.progress import progress
 from xnav.runs.traversability import drawing
 from xnav.runs.traversability.survey import Survey
 from xnav.settings import setting
