@@ -4,7 +4,6 @@ Tracking error is the robot's mean distance from its path. A robot could lessen 
 still, so the cost also charges for the way left undone, and the table shows the way made.
 """
 
-import dataclasses
 import functools
 
 import jax
@@ -15,14 +14,8 @@ from absl import app, flags
 
 import xnav
 from xnav import geometry, settings
-from xnav.formats.bodies import open_robot
 from xnav.navigation import paths
-from xnav.navigation.differentiable import unguarded
-from xnav.navigation.pilot import DrivingConfig, TrackerWeights
-from xnav.navigation.task import Faults, Task
-from xnav.robots.physics import Wheels
-from xnav.world.atlas import build_atlas
-from xnav.world.scene import Scene, make_obstacles
+from xnav.navigation.pilot import TrackerWeights
 
 _ROBOT = flags.DEFINE_string("robot", "jackal", "A wheeled robot's name or file.")
 _PAYLOAD = flags.DEFINE_float("payload", 20.0, "Kilograms that it carries.")
@@ -32,7 +25,7 @@ _STEPS = flags.DEFINE_integer("steps", 20, "Gradient steps.")
 _PATHS = flags.DEFINE_integer("paths", 16, "Fresh paths in each step.")
 
 PUBLISHED = TrackerWeights(heading=0.0)
-_SECONDS, _TESTS, _HASTE = 4.0, 128, 0.03
+_TESTS, _HASTE = 128, 0.03
 _OFFSET = np.float32([0, 0.3, 0, 0])  # Lets the heading's weight start from 0 on a log scale.
 
 
@@ -47,24 +40,18 @@ def weights_of(logs: jax.Array) -> TrackerWeights:
   return settings.join(settings.split(PUBLISHED)[0], list(jnp.exp(logs) - _OFFSET))
 
 
-def follow(wheels: Wheels, faults: Faults, logs: jax.Array, key: jax.Array) -> jax.Array:
+def follow(logs: jax.Array, key: jax.Array) -> jax.Array:
   """The tracking error on one path, and the way made along it."""
-  task = unguarded(Task(DrivingConfig(tracker=weights_of(logs)), wheels, faults), _SECONDS)
-  with jax.ensure_compile_time_eval():
-    atlas = build_atlas([Scene("open floor", make_obstacles(50.0, 50.0, radius=0.1), (1, 1))], 1)
-  path = winding_path(key)
-  episode = task.begin(key, wheels.robot.body, jnp.int32(0), jnp.zeros(3), path[-1])
-  poses = task.drive(atlas, episode, path)[1].poses
+  path, weights = winding_path(key), settings.flatten(weights_of(logs))
+  trial = {"payload": _PAYLOAD.value, "latency": _LATENCY.value, "max_speed": _SPEED.value}
+  poses = xnav.track(path, weights, _ROBOT.value, **trial)
   passed, apart = jax.vmap(paths.nearest, (None, 0))(path, poses[:, :2])
   return jnp.array([apart.mean(), passed[-1]])
 
 
 def main(_: list[str]) -> None:
   xnav.keep_compiled()
-  robot = open_robot(_ROBOT.value)
-  body = robot.body.replace(max_speed=_SPEED.value)
-  wheels = Wheels(dataclasses.replace(robot, body=body, payload=_PAYLOAD.value), "mjx")
-  scores = jax.vmap(functools.partial(follow, wheels, Faults(latency=_LATENCY.value)), (None, 0))
+  scores = jax.vmap(follow, (None, 0))
 
   @jax.jit
   @functools.partial(jax.grad, has_aux=True)

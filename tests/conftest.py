@@ -1,3 +1,4 @@
+import collections
 import os
 import re
 from pathlib import Path
@@ -7,12 +8,14 @@ import numpy as np
 import PIL.Image
 import pytest
 
+from xnav import progress
 from xnav.runs.placement import forget_programs
 
 ROOT = Path(__file__).parents[1]
 _CACHE = str(ROOT / ".pytest_cache" / "jax")
 os.environ["JAX_COMPILATION_CACHE_DIR"] = _CACHE  # For the commands that tests start.
 jax.config.update("jax_compilation_cache_dir", _CACHE)
+progress.LINE_SECONDS = 1e9  # So that what a command prints does not depend on the load.
 
 MAP_YAML = """image: map.pgm
 resolution: 0.05
@@ -32,6 +35,19 @@ def _few_programs():
   """The whole suite's programs would take more memory maps than Linux allows a process."""
   yield
   forget_programs()
+
+
+@pytest.fixture
+def compiled():
+  """How often each function has been made into a program during the test."""
+  counts = collections.Counter()
+
+  def count(event, seconds, fun_name="", **_):
+    counts.update([fun_name] * event.endswith("jaxpr_to_mlir_module_duration"))
+
+  jax.monitoring.register_event_duration_secs_listener(count)
+  yield counts
+  jax.monitoring.unregister_event_duration_listener(count)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import PIL.Image
@@ -61,7 +63,9 @@ def test_the_shipped_policy_on_a_real_map(data, tmp_path):
 
 
 @pytest.mark.slow
-def test_training_on_ones_own_map_resumes_and_its_policy_opens(two_rooms, tmp_path, capsys):
+def test_training_on_ones_own_map_resumes_and_its_policy_opens(
+  two_rooms, tmp_path, capsys, compiled
+):
   sizes = {
     "pretraining.steps": 10,
     "pretraining.robots": 8,
@@ -81,6 +85,7 @@ def test_training_on_ones_own_map_resumes_and_its_policy_opens(two_rooms, tmp_pa
   _, whole = train("whole")
   assert [train("parts", "--minutes=1e-9")[1]["transitions"] for _ in range(3)] == [0, 20, 40]
   assert train("parts") == (0, whole) and whole["finished"] and "pretrained_success" in whole
+  assert compiled["jit(_chunk)"] == 2  # One for each stage.
   first, second = (
     safetensors.numpy.load_file(tmp_path / out / "policy/weights.safetensors")
     for out in ("whole", "parts")
@@ -177,6 +182,11 @@ def test_weights_that_do_not_match_their_manifest(file, old, new, message, tmp_p
   assert main(["navigate", f"--out={tmp_path / 'out'}", f"--policy={path.parent}"]) == 2
   (line,) = capsys.readouterr().err.splitlines()
   assert message in line
+
+
+def test_help_does_not_load_jax():
+  code = "import sys, xnav.cli.main as m; m.main(['--help']); assert 'jax' not in sys.modules"
+  assert "usage" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def test_help_lists_config_fields(capsys):

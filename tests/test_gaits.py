@@ -189,10 +189,11 @@ def test_brax_can_wrap_and_step_the_tasks(name, size):
 
 
 @pytest.mark.slow
-def test_velstand_runs_its_three_stages_from_nothing(tmp_path):
-  sizes = {"steps": 2, "robots": 8, "horizon": 4, "minibatches": 1}
+def test_velstand_runs_its_three_stages_from_nothing(tmp_path, compiled):
+  sizes = {"steps": 7, "robots": 8, "horizon": 4, "minibatches": 1}
   settings = {f"{stage}.{k}": n for stage in ("ppo", "getup", "velstand") for k, n in sizes.items()}
   settings |= {"ppo.width": 16, "getup.width": 16, "cloning.check_trials": 1, "episodes": 1}
   metrics = xnav.train("velstand", tmp_path, settings=settings)
-  assert (metrics["iterations"], metrics["finished"], metrics["getup_trials"]) == (6, True, 360)
+  assert (metrics["iterations"], metrics["finished"], metrics["getup_trials"]) == (21, True, 360)
+  assert compiled["jit(_chunk)"] == 3
   assert metrics["getup_failures"] > 100  # The test can be failed.

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from conftest import doc_blocks
 from test_training import KEY, assert_lowers_without_callbacks, courses_for, stages
 
 from experiments.gradients import cost_by_parts, draw_states
@@ -87,3 +88,10 @@ def test_each_method_moves_only_the_tuned_actor_and_lowers_on_mjx(method):
   assert 0 < change < 1 and np.isfinite(metrics["actor_loss"]).all()
   assert jax.tree.all(jax.tree.map(np.array_equal, after["base"], weights["base"]))
   assert_lowers_without_callbacks(stages("mjx", method=method)[1], courses, weights)
+
+
+@pytest.mark.slow
+def test_the_manuals_gradient_says_that_a_charge_on_speed_leaves_more_way():
+  (snippet,) = doc_blocks("gradients.md", "python")
+  exec(snippet, names := {})
+  assert names["slopes"]["speed"] > 0 > names["slopes"]["position"]

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import logging
 import socket
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import PIL.Image
 import pytest
 import scipy.stats
 import toy
-from test_manual import SMALL_RUN
+from test_training import TINY
 
 from xnav import InputError, settings
 from xnav.cli.main import main
@@ -53,11 +52,11 @@ def test_cells_on_four_devices_match_runs_made_alone_through_a_pause_and_a_diver
   assert "| 0 of 2 |" in table and PIL.Image.open(tmp_path / "grid/grid.png").width > 100
 
 
-def test_more_cells_compile_nothing_and_share_an_equal_stage(tmp_path, caplog):
+def test_more_cells_compile_nothing_and_share_an_equal_stage(tmp_path, compiled):
   first = toy.run(tmp_path, vary={"seed": [0], "second.rate": [0.1]})
-  with jax.log_compiles(), caplog.at_level(logging.WARNING):
-    rows = toy.run(tmp_path, vary={"seed": [0, 5], "second.rate": [0.1, 0.2]})
-  assert "Compiling" not in caplog.text
+  compiled.clear()
+  rows = toy.run(tmp_path, vary={"seed": [0, 5], "second.rate": [0.1, 0.2]})
+  assert not compiled
   assert rows[0] == first[0] and len({row["x"] for row in rows}) == 4
   assert len(list(tmp_path.glob("cells/*/tensorboard/first"))) == 2
 
@@ -127,7 +126,7 @@ def test_a_batch_that_does_not_divide_is_refused(tmp_path):
   done = subprocess.run(
     [sys.executable, "-m", "xnav", *arguments, tmp_path / "out"], capture_output=True, text=True
   )
-  assert done.stderr == "xnav: posttraining.batch is 127, which does not divide among 2 devices\n"
+  assert done.stderr.endswith("posttraining.batch is 127, which does not divide among 2 devices\n")
   assert not (tmp_path / "out").exists()
 
 
@@ -138,6 +137,10 @@ def test_every_preset_splits_into_numbers_and_joins_again():
       assert settings.join(template, numbers) == config and len(numbers) > 20
 
 
+SMALL_RUN = [
+  *(f"--{name}={value}" for name, value in TINY.items()),
+  *("--layouts=1", "--goals=4", "--episodes=1", "--pretraining.steps=5", "--posttraining.steps=5"),
+]
 SMALL_WALK = [
   "--ppo.steps=4",
   "--ppo.robots=16",

@@ -1,72 +1,144 @@
-"""The manual's commands and snippets run, and so does the package once installed."""
+"""The manual's commands run from a wheel. Its snippets run beside each method's tests."""
 
+import importlib.util
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 
+import numpy as np
+import PIL.Image
 import pytest
+import requests
 from conftest import ROOT, doc_blocks
-from test_training import TINY
+from test_motions import waving_folder
 
+import xnav
+from experiments.benchmarks import inputs
 from xnav.cli.main import main
 
-pytestmark = pytest.mark.slow
-SMALL_RUN = [
-  f"--{name}={value}"
-  for name, value in (
-    TINY
-    | {"layouts": 1, "goals": 4, "episodes": 1, "pretraining.steps": 5, "posttraining.steps": 5}
-  ).items()
-]
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NAVIGATION = (
+  "--layouts=1 --goals=4 --pretraining.steps=1 --posttraining.steps=1 --posttraining.robots=6"
+)
+SHRUNK = {  # Flags that follow a command that begins so.
+  "xnav (train|grid|evaluate)": "--episodes=1",
+  "xnav (train|grid) navigation": NAVIGATION,
+  "xnav (train|grid) (walk|velstand)": "--ppo.steps=1 --ppo.robots=8",
+  "xnav train parkour": "--teacher.steps=1 --teacher.robots=8 --student.steps=1 --student.robots=4",
+  "xnav train skills": "--grounding.steps=1 --decoding.steps=1 --skills.steps=1 --goals.steps=0",
+  "xnav evaluate traversability": "--layouts=1 --views=1 --trails=0 --driving_seconds=5",
+  "xnav record": "--seconds=5",
+  "xnav serve": "--port=0",
+  ".*--coordinator": "--coordinator= --processes=1 --process=0",  # test_grids has two hosts.
+}
 
 
-def test_the_readmes_navigate_command_and_snippet(two_rooms, tmp_path, monkeypatch):
-  monkeypatch.chdir(tmp_path)
-  shutil.copy(two_rooms, "office.yaml")
-  (line,) = (
-    x
-    for code in doc_blocks("../README.md", "sh")
-    for x in code.splitlines()
-    if "xnav navigate" in x
+def commands(page, program):
+  lines = re.findall(rf"^(?:    )?({program} .*)", page.read_text(), re.MULTILINE)
+  return [shlex.join(shlex.split(line, comments=True)) for line in lines]
+
+
+def install(package, folder, python=sys.executable):
+  subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
+  subprocess.run([folder / "venv/bin/pip", "install", "--quiet", package], check=True)
+  return folder / "venv/bin/xnav"
+
+
+def start(program, words, folder):
+  pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+  return subprocess.Popen(
+    [program, *words], cwd=folder, env=os.environ | {"PYTHONPATH": ""}, **pipes
   )
-  assert main(shlex.split(line, comments=True)[1:]) == 0
+
+
+@pytest.fixture(scope="module")
+def from_wheel(tmp_path_factory):
+  folder = tmp_path_factory.mktemp("wheel")
+  subprocess.run(["git", "clone", "--quiet", ROOT, folder / "clone"], check=True)
+  subprocess.run([sys.executable, "-m", "build", "-wo", folder, folder / "clone"], check=True)
+  (wheel,) = folder.glob("*.whl")
+  assert wheel.stat().st_size < 35e6
+  return install(f"{wheel}[export{',convert' * HAS_TORCH}]", folder)
+
+
+@pytest.fixture
+def users_files(two_rooms, tmp_path):
+  shutil.copy(two_rooms, tmp_path / "office.yaml")
+  (tmp_path / "rover.yaml").write_text(doc_blocks("robots.md", "yaml")[0])
+  PIL.Image.fromarray(np.full((480, 640), 3000, np.uint16)).save(tmp_path / "depth.png")
+  for name in ("rgb.jpg", "photo.jpg"):
+    PIL.Image.new("RGB", (640, 480), "olive").save(tmp_path / name)
+  waving_folder(tmp_path / "clips")
+  return tmp_path
+
+
+@pytest.mark.parametrize("page", [ROOT / "BUILD.md", *PAGES], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+  for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    target = page.parent / path if path else page
+    assert target.exists()
+    if anchor:
+      titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+      assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+  "page", [x for x in PAGES if commands(x, "xnav")], ids=lambda page: page.name
+)
+def test_a_pages_commands_run_from_the_wheel_without_warnings(page, from_wheel, users_files):
+  lines = commands(page, "xnav")
+  if any("recording.bag" in line for line in lines):
+    xnav.record(users_files / "recording.bag", seconds=1)
+  if any("convert" in line for line in lines) and HAS_TORCH:
+    inputs.checkpoint(users_files / "x-navdp_posttrain.ckpt", 0)
+  else:
+    lines = [line for line in lines if "x-navdp" not in line]
+  for line in lines:
+    line = " ".join([line, *(flags for head, flags in SHRUNK.items() if re.match(head, line))])
+    with start(from_wheel, shlex.split(line)[1:], users_files) as process:
+      if "serve" in line:
+        requests.post(f"{process.stdout.readline().split()[-1]}/shutdown")
+      errors = process.communicate()[1]
+    assert process.returncode == 0, f"{line}\n{errors}"
+    assert all(re.match(r"[^:]+: (\d+ s so far|\d+%)", x) for x in errors.splitlines()), errors
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", sorted({x for page in PAGES for x in commands(page, "python -m")}))
+def test_an_experiment_takes_its_documented_flags(line):
+  """Running them all would take a day."""
+  subprocess.run(
+    [sys.executable, *shlex.split(line)[1:], "--only_check_args"], cwd=ROOT, check=True
+  )
+
+
+@pytest.mark.slow
+def test_the_readmes_snippet(users_files, monkeypatch):
+  monkeypatch.chdir(users_files)
   (snippet,) = doc_blocks("../README.md", "python")
   exec(snippet, names := {})
   assert names["drive"]["success"] == 1 and names["scores"]["episodes"] == 20
 
 
+@pytest.mark.slow
 def test_training_from_the_shipped_policy_keeps_its_skill(tmp_path):
-  sizes = [
-    "--layouts=2",
-    "--goals=16",
-    "--episodes=5",
-    "--posttraining.steps=20",
-    "--posttraining.robots=64",
-  ]
-  assert main(["train", "navigation", "--policy=navigation", f"--out={tmp_path}", *sizes]) == 0
+  sizes = "--layouts=2 --goals=16 --episodes=5 --posttraining.steps=20 --posttraining.robots=64"
+  assert (
+    main(["train", "navigation", "--policy=navigation", f"--out={tmp_path}", *sizes.split()]) == 0
+  )
   assert json.loads((tmp_path / "metrics.json").read_text())["success"] >= 0.85
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_trains_and_navigates_once_installed(source, two_rooms, tmp_path):
-  """Set XNAV_TEST_PYTHON to install the git copy under another Python."""
-
-  def run(*command):
-    subprocess.run(
-      list(map(str, command)), cwd=tmp_path, check=True, env=os.environ | {"PYTHONPATH": ""}
-    )
-
-  python, package = os.environ.get("XNAV_TEST_PYTHON", sys.executable), f"git+{ROOT.as_uri()}"
-  if source == "wheel":
-    run("git", "clone", "--quiet", ROOT, "clone")
-    run(sys.executable, "-m", "build", "--wheel", "--outdir=dist", "clone")
-    python, (package,) = sys.executable, tmp_path.glob("dist/*.whl")
-  run(python, "-m", "venv", "venv")
-  run(tmp_path / "venv/bin/pip", "install", "--quiet", package)
-  run(tmp_path / "venv/bin/xnav", "train", "navigation", "--out=run", *SMALL_RUN)
-  run(tmp_path / "venv/bin/xnav", "navigate", "--out=drive", f"--scene={two_rooms}")
-  assert json.loads((tmp_path / "run/metrics.json").read_text())["finished"]
-  assert json.loads((tmp_path / "drive/metrics.json").read_text())["success"] == 1
+@pytest.mark.slow
+def test_it_navigates_once_installed_from_git(users_files):
+  """Set XNAV_TEST_PYTHON to install it under another Python."""
+  python = os.environ.get("XNAV_TEST_PYTHON", sys.executable)
+  program = install(f"git+{ROOT.as_uri()}", users_files, python)
+  start(program, ["navigate", "--out=drive", "--scene=office.yaml"], users_files).communicate()
+  assert json.loads((users_files / "drive/metrics.json").read_text())["success"] == 1

@@ -24,11 +24,11 @@ from xnav.world.camera import Camera
 KEY = jax.random.key(0)
 CALM = TaskConfig(randomisation=0.0, noise=0.0, push=0.0)
 TINY = {
-  "teacher.steps": 5,
+  "teacher.steps": 7,
   "teacher.robots": 8,
   "teacher.horizon": 4,
   "teacher.width": 16,
-  "student.steps": 5,
+  "student.steps": 7,
   "student.robots": 4,
   "student.frames": 2,
   "student.batch": 2,
@@ -245,10 +245,11 @@ def test_both_stages_lower_for_cuda_and_tpu():
 
 
 @pytest.mark.slow
-def test_a_run_trains_both_stages_and_reports(tmp_path):
+def test_a_run_trains_both_stages_and_reports(tmp_path, compiled):
   flags = [f"--{name}={value}" for name, value in TINY.items()]
   assert main(["train", "parkour", f"--out={tmp_path}", *flags]) == 0
   metrics = json.loads((tmp_path / "metrics.json").read_text())
   names = ("teacher_progress", "student_progress", "student_progress_all", "frozen_depth_progress")
   assert metrics["finished"] and all(0 <= metrics[name] < 0.3 for name in names)
   assert policy.load(tmp_path).student and (tmp_path / "animation.gif").exists()
+  assert compiled["jit(_chunk)"] == compiled["jit(_advance)"] == 2  # For each of the two, once.

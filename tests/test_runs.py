@@ -3,10 +3,12 @@
 import contextlib
 import json
 import random
+import re
 import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -75,6 +77,20 @@ def test_training_does_not_replace_other_results(tmp_path):
   (tmp_path / "metrics.json").write_text("{}")
   with pytest.raises(InputError, match="already holds metrics"), folder.claim(tmp_path, {}):
     pass
+
+
+def test_lines_go_on_while_the_work_reports_nothing():
+  code = """
+import time
+from xnav import progress
+progress.LINE_SECONDS = 0.2
+with progress.progress("outer"), progress.progress("[inner]", 10) as advance:
+  advance(note="a note")
+  time.sleep(1.5)
+"""
+  done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+  lines = done.stderr.splitlines()
+  assert len(lines) > 1 and all(re.fullmatch(r"\[inner]: . s so far  a note", x) for x in lines)
 
 
 def test_users_text_stays_text_in_a_report(tmp_path):

@@ -109,6 +109,14 @@ def test_a_bad_step_is_refused_and_changes_nothing(depth, change, message):
   assert navigator().crew.seats is before
 
 
+def test_once_warm_no_step_compiles(depth, compiled):
+  navigator().warm_up()
+  compiled.clear()
+  for number in range(25):
+    navigator().step(depth[:: 1 + number % 2, :: 1 + number % 2], number / 10, (5, number))
+  assert not compiled
+
+
 def test_the_manuals_five_lines(depth, tmp_path, monkeypatch):
   monkeypatch.chdir(tmp_path)
   (tmp_path / "rover.yaml").write_text(doc_blocks("robots.md", "yaml")[0])

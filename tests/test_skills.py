@@ -26,7 +26,7 @@ from xnav.skills.trials import Take
 
 KEY = jax.random.key(0)
 TINY = {
-  "episodes": 2, "latents": 3, "encoder.width": 32, "skills.steps": 2, "skills.robots": 4,
+  "episodes": 2, "latents": 3, "encoder.width": 32, "skills.steps": 7, "skills.robots": 4,
   "skills.horizon": 4, "skills.width": 16, "goals.robots": 2, "goals.horizon": 2,
 }  # fmt: skip
 GROUNDED = {"grounding.steps": 1, "decoding.steps": 1, "decoding.width": 16, "goals.steps": 1}
@@ -158,10 +158,11 @@ def test_the_simulated_stages_lower_for_cuda_and_tpu(shipped):
     GROUNDED | {"preset": "paper", "decoding.steps": 0, "goals.steps": 0},
   ],
 )
-def test_a_run_on_the_recorded_gait_trains_reopens_and_exports(changes, tmp_path):
+def test_a_run_on_the_recorded_gait_trains_reopens_and_exports(changes, tmp_path, compiled):
   flags = [f"--{name}={value}" for name, value in (TINY | changes).items()]
   assert main(["train", "skills", f"--out={tmp_path}/run", *flags]) == 0
   metrics = json.loads((tmp_path / "run/metrics.json").read_text())
   assert metrics["finished"] and metrics["completion"] < 0.5 and metrics["cartesian_error_cm"] > 8
+  assert compiled["jit(_go_on)"] <= 1 and compiled["jit(_chunk)"] <= 4
   assert ("downstream_success" in metrics) == (changes == GROUNDED)
   assert xnav.export("skills", tmp_path / "exported", policy=tmp_path / "run")["control_hz"] == 30

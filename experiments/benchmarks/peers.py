@@ -1,7 +1,5 @@
 """The independent programs that xnav is timed and tested against, and the problems they share."""
 
-import statistics
-import time
 from collections.abc import Callable
 
 import casadi
@@ -16,17 +14,6 @@ from xnav.world.camera import Camera
 from xnav.world.scene import Obstacles
 
 HORIZON = 30
-
-
-def seconds_per_call(call: Callable[[], object], budget: float = 2.0) -> float:
-  """The median over about `budget` seconds, after one call that may compile."""
-  jax.block_until_ready(call())
-  times: list[float] = []
-  while sum(times) < budget or len(times) < 3:
-    began = time.perf_counter()
-    jax.block_until_ready(call())
-    times.append(time.perf_counter() - began)
-  return statistics.median(times)
 
 
 def tracking_problems(count: int, seed: int, timing: Callable[..., jax.Array]) -> np.ndarray:

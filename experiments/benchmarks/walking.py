@@ -1,4 +1,4 @@
-"""Go2's time to 0.10 m/s, beside Playground's recipe: python -m experiments.benchmarks.walking
+"""Go2's time to 0.10 m/s, beside Playground's recipe.
 
 Clocks include compiling and leave out the evaluations, which all use the same commands.
 """
@@ -10,9 +10,9 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from absl import app, flags
 
 from experiments.benchmarks import playground
+from experiments.benchmarks.measure import Race
 from xnav.legged.rig import Rig
 from xnav.locomotion import evaluation
 from xnav.locomotion.config import PRESETS
@@ -22,8 +22,9 @@ from xnav.robots.legged.go2 import GO2
 from xnav.runs.placement import run_chunk
 from xnav.types import Tree
 
-_TARGET = flags.DEFINE_float("target", 0.10, "Mean velocity error in m/s.")
-_LIMIT = flags.DEFINE_float("limit", 1800, "Seconds after which one of our runs is stopped.")
+_TARGET = 0.10  # m/s of mean velocity error.
+_LIMIT = 1800  # Seconds after which one of our runs fails.
+_PATIENCE = 2.5  # The baseline is stopped after so many times our seconds.
 _QUICK = PRESETS["quick"]
 _TEST = Walk(_QUICK.walk, Rig(GO2, rough=False, whole_body=True), "mujoco")
 
@@ -50,9 +51,9 @@ def baseline_error(weights: Tree, twists: jax.Array) -> jax.Array:
 
 
 def race(
-  name: str, stage: Ppo, error: Callable[[Tree], jax.Array], every: int, limit: float
-) -> float:
-  """Trains until the target or the limit, evaluating after each `every` iterations."""
+  stage: Ppo, error: Callable[[Tree], jax.Array], every: int, limit: float
+) -> tuple[float, float]:
+  """Trains until the target or the limit. Returns the seconds, and the error then."""
   began, key, step = time.perf_counter(), jax.random.key(7), 0
   state = jax.jit(lambda: stage.init(None, key, stage.fresh_weights(key)))()
   state = jax.tree.map(lambda x: jnp.array(x, x.dtype), state)
@@ -62,25 +63,19 @@ def race(
     if step % every and seconds < limit:
       continue
     now, began = float(error(stage.weights(state))), time.perf_counter() - seconds
-    steps = step * stage.config.robots * stage.config.horizon
-    print(f"{name}: {now:.3f} m/s after {seconds:.0f} s and {steps / 1e6:.2f} M steps", flush=True)
-    if now <= _TARGET.value or seconds >= limit:
-      return seconds
+    if now <= _TARGET or seconds >= limit:
+      return seconds, now
 
 
-def main(_: list[str]) -> None:
+def to_target(engine: str) -> Race:
   twists = jax.vmap(_TEST.draw_twist)(jax.random.split(jax.random.key(7), 48))
-  seconds = {}
-  for engine in ("mujoco", "mjx"):
-    walk = dataclasses.replace(_TEST, rig=Rig(GO2, rough=False, whole_body=False), engine=engine)
-    error = functools.partial(our_error, twists=twists)
-    seconds[engine] = race(f"xnav on {engine}", Ppo(_QUICK.ppo, walk), error, 25, _LIMIT.value)
-  limit = max(2 * seconds["mjx"], 5 * seconds["mujoco"])
-  error = functools.partial(baseline_error, twists=twists)
-  baseline = race("baseline", Ppo(playground.PPO, playground.Baseline()), error, 100, limit)
-  for engine, ours in seconds.items():
-    print(f"The baseline ran {baseline / ours:.1f}x as long as xnav on {engine}.")
-
-
-if __name__ == "__main__":
-  app.run(main)
+  walk = dataclasses.replace(_TEST, rig=Rig(GO2, rough=False, whole_body=False), engine=engine)
+  ours, error = race(Ppo(_QUICK.ppo, walk), functools.partial(our_error, twists=twists), 25, _LIMIT)
+  if error > _TARGET:
+    raise RuntimeError(f"the error was still {error:.2f} m/s after {ours:.0f} s")
+  yield ours
+  stage = Ppo(playground.PPO, playground.Baseline())
+  theirs, error = race(
+    stage, functools.partial(baseline_error, twists=twists), 100, _PATIENCE * ours
+  )
+  yield f"Playground's recipe, at {error:.2f} m/s", theirs

@@ -80,6 +80,7 @@ _PAPER = {
   "discovery.encoder_rate": 1e-4,
   "discovery.stray": 0.5,
   "discovery.stray_world": 0.5,
+  "discovery.stray_growth": 0.0,
   "discovery.from_start": 0.0,
   "discovery.retry": 0.0,
   "goals.robots": 1024,

@@ -34,7 +34,8 @@ class DiscoveryConfig:
   encoder_rate: float = setting(1e-5, "Learning rate of the trainable encoder.")
   episode_seconds: float = setting(6.0, "Length of an episode of discovery.", low=0.1)
   stray: float = setting(0.2, "Root-relative error, in m, that ends an imitation.", low=0.01)
-  stray_world: float = setting(0.8, "The same in the world's frame.", low=0.01)
+  stray_world: float = setting(0.12, "The same in the world's frame, at the start.", low=0.01)
+  stray_growth: float = setting(0.12, "And for each metre that the reference has moved since.")
   from_start: float = setting(0.15, "Share of the episodes that begin at a clip's start.", high=1)
   retry: float = setting(0.5, "Chance that a failed clip is tried again at once.", high=1)
 
@@ -119,9 +120,13 @@ class _Practice:
     rules, imitates = self.owner.rules, episode.imitates
     it = self.studio.advance(episode.performer, action, ~imitates)
     errors, steps = self.studio.errors(it), episode.steps + 1
-    strayed = imitates & ((errors.relative > rules.stray) | (errors.world > rules.stray_world))
+    library = self.grounds.library
+    then, now = library.poses[library.row(it.clip, it.frame - np.array([1, 0]) * steps), :2]
+    # One leash for all would be too long for a side-step, or too short for a run.
+    leash = rules.stray_world + rules.stray_growth * geometry.safe_norm(now - then)
+    strayed = imitates & ((errors.relative > rules.stray) | (errors.world > leash))
     failed = it.fallen | strayed
-    ended = it.frame >= self.grounds.library.frames[it.clip] - 1
+    ended = it.frame >= library.frames[it.clip] - 1
     over = jnp.where(imitates, ended, steps >= RATE * rules.episode_seconds)
     score = jnp.where(failed, -1.0, self._score(it, imitates))
     counted = imitates & ~failed

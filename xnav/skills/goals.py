@@ -117,8 +117,8 @@ class Arena:
     errand, _ = jax.lax.scan(follow, errand, length=HOLD)
     (distance, off), fallen = self._aim(errand), errand.performer.fallen
     style = jnp.exp(-8 * (1 - latent @ own)) * (self.basis.styles.kind[errand.style] > 0)
-    # The paper's two terms, and one for facing the right way, which is felt from far off too.
-    reward = jnp.exp(-0.25 * distance) + style + 2 * (1 - abs(off) / jnp.pi)
+    # The paper's two terms, one for facing the right way, which is felt from afar, and a prize.
+    reward = jnp.exp(-0.25 * distance) + style + 2 * (1 - abs(off) / jnp.pi) + 10 * errand.arrived
     metrics = {"arrivals": errand.arrived, "falls": fallen, "off_course": abs(off)}
     over = errand.arrived | (errand.seconds >= _EPISODE_SECONDS)
     metrics = {name: jnp.nan_to_num(1.0 * x) for name, x in metrics.items()}
