@@ -25,12 +25,13 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NAVIGATION = (
   "--layouts=1 --goals=4 --pretraining.steps=1 --posttraining.steps=1 --posttraining.robots=6"
 )
+SKILLS = "--grounding.steps=1 --skills.steps=1 --skills.robots=8 --goals.steps=0 --latents=2"
 SHRUNK = {  # Flags that follow a command that begins so.
   "xnav (train|grid|evaluate)": "--episodes=1",
   "xnav (train|grid) navigation": NAVIGATION,
   "xnav (train|grid) (walk|velstand)": "--ppo.steps=1 --ppo.robots=8",
   "xnav train parkour": "--teacher.steps=1 --teacher.robots=8 --student.steps=1 --student.robots=4",
-  "xnav train skills": "--grounding.steps=1 --decoding.steps=1 --skills.steps=1 --goals.steps=0",
+  "xnav (train|grid) skills": SKILLS,
   "xnav evaluate traversability": "--layouts=1 --views=1 --trails=0 --driving_seconds=5",
   "xnav record": "--seconds=5",
   "xnav serve": "--port=0",

@@ -1,4 +1,7 @@
 import functools
+import os
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -151,3 +154,20 @@ def test_legged_robots_walk_as_told_and_meet_what_their_height_meets(engine, rob
   np.testing.assert_allclose(
     poses[5, -1], starts[5] + [reach * np.cos(1), -reach * np.sin(1), 0], atol=0.13
   )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It sets the process's cores.")
+def test_a_large_batch_on_c_mujoco_does_not_hang_on_one_core():
+  code = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, mujoco
+from xnav.robots import rigid
+xml = "<mujoco><worldbody><body><freejoint/><geom size='1'/></body></worldbody></mujoco>"
+model, rest = mujoco.MjModel.from_xml_string(xml), jax.numpy.zeros((1, 0))
+fall = lambda qpos: rigid.simulate("mujoco", model, {}, rigid.at_rest(model, qpos), rest)[0].qvel
+print(jax.jit(jax.vmap(fall))(jax.numpy.tile(model.qpos0, (5000, 1)))[-1, 2])
+"""
+  unset = {k: x for k, x in os.environ.items() if k != "PJRT_NPROC"}
+  speed = subprocess.check_output([sys.executable, "-c", code], timeout=60, env=unset)
+  assert float(speed) == pytest.approx(-9.81 * 0.002)

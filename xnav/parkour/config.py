@@ -75,6 +75,7 @@ _PAPER = {
   "encoders.critic_history": True,
   "student.steps": 10_000,
   "student.robots": 192,
+  "student.first_level": 0.0,
   "student.replay": 1,
   "student.updates": 1,
   "student.batch": 192,

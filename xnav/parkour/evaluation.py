@@ -103,7 +103,9 @@ class Examiner:
       key = jax.random.fold_in(key, number)
     course_key, begin_key, eye_key, run_key = jax.random.split(key, 4)
     given = (jnp.asarray(x) for x in (trial.kind, trial.difficulty, trial.sideways))
-    runner = Parkour(_TASK, self.engine).begin(begin_key, courses.make(course_key, *given))
+    runner = Parkour(_TASK, self.engine).begin(
+      begin_key, courses.make(course_key, *given), trial.sideways
+    )
     memory = self.student.blank.memory if self.student else jnp.zeros(0)
     depth = jnp.zeros((HEIGHT, WIDTH) if self.student else 0)
     eye, frozen = Eye.draw(self.camera, eye_key, runner.body), jnp.asarray(trial.frozen)

@@ -33,6 +33,7 @@ class StudentConfig:
   updates: int = setting(8, "Gradient steps after each drive.", low=1)
   batch: int = setting(24, "Robots' drives in a gradient step.", low=1, divided=True)
   sideways: float = setting(0.25, "How far its obstacles may lie off the centre line.", high=0.4)
+  first_level: float = setting(0.4, "Difficulty of its first courses.", high=1)
   top_level: float = setting(1.0, "Highest difficulty of its courses.", high=1)
   rate: float = setting(2e-3, "Learning rate at the start.")
   last_rate: float = setting(5e-5, "And at the end.")

@@ -92,8 +92,14 @@ class Parkour:
   config: TaskConfig
   engine: str
 
-  def begin(self, key: jax.Array, course: Course, head_start: jax.Array | float = 0.0) -> Runner:
-    """At rest on the start. `head_start` is the share of the way to the first waypoint to skip."""
+  def begin(
+    self, key: jax.Array, course: Course, sideways: jax.Array | float = 0.4,
+    head_start: jax.Array | float = 0.0,
+  ) -> Runner:  # fmt: skip
+    """At rest on the start, and off its line in proportion to how far `sideways` obstacles lie.
+
+    `head_start` is the share of the way to the first waypoint to skip.
+    """
     draw_key, delay_key, sense_key = jax.random.split(key, 3)
     draws = jax.random.uniform(draw_key, (45,), minval=-1, maxval=1)
     u, least = self.config.randomisation * draws, RIG.robot.delay[0]
@@ -111,7 +117,8 @@ class Parkour:
     )
     body = bodies.spawn(RIG, make_up, 0.1 * u[29:41])
     x = courses.START + head_start * (course.waypoints[0, 0] - 0.4 - courses.START)
-    shift, yaw = jnp.array([x + 0.1 * u[41], 0.2 * u[42], course.ground]), 0.3 * u[43]
+    shift = jnp.array([x + 0.1 * u[41], 0.5 * sideways * u[42], course.ground])
+    yaw = 0.75 * sideways * u[43]
     turn = jnp.array([jnp.cos(yaw / 2), 0, 0, jnp.sin(yaw / 2)])
     qpos = body.physics.qpos.at[:3].add(shift).at[3:7].set(turn)
     zero, none = jnp.float32(0), jnp.int32(0)
@@ -156,7 +163,7 @@ class Parkour:
     # Half of the courses are easier, so that what was learned stays.
     difficulty = level - jnp.maximum(level, 0.0) * jnp.maximum(2 * easier - 1, 0.0) ** 2
     course = courses.make(course_key, kind, difficulty, config.sideways)
-    return self.begin(begin_key, course, head_start).replace(level=level)
+    return self.begin(begin_key, course, config.sideways, head_start).replace(level=level)
 
   def parts(self, runner: Runner) -> dict[str, jax.Array]:
     """The 753 published entries, as `observation.PARTS`."""

@@ -2,14 +2,17 @@
 
 import functools
 import threading
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import mujoco.batch
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from xnav.robots.state import State
+from xnav.types import Tree
 
 _LOCK = threading.Lock()  # A Batch must not be used from two threads at once.
 
@@ -18,15 +21,16 @@ def simulate(
   model: mujoco.MjModel, fields: dict[str, jax.Array], state: State, ctrl: jax.Array
 ) -> tuple[State, jax.Array]:
   """As `rigid.simulate`."""
-  sensors = jnp.zeros((len(ctrl), model.nsensordata), state.qpos.dtype)
-  return jax.pure_callback(
-    functools.partial(_run, model),
-    (state, sensors),
-    fields,
-    state,
-    ctrl,
-    vmap_method="broadcast_all",
-  )
+  results = state, jnp.zeros((len(ctrl), model.nsensordata), state.qpos.dtype)
+  run, given = functools.partial(_run, model), (fields, state, ctrl)
+  if jax.default_backend() != "cpu":
+    return jax.pure_callback(run, results, *given, vmap_method="broadcast_all")
+
+  def in_place(_: Any, out: Tree, *given: Tree) -> None:
+    jax.tree.map(lambda buffer, x: np.copyto(np.asarray(buffer), x), out, run(*given))
+
+  # A pure callback has another thread copy its inputs, which is slower, and hangs on one core.
+  return buffer_callback(in_place, results, vmap_method="broadcast_all")(*given)
 
 
 @functools.lru_cache(maxsize=8)

@@ -76,6 +76,7 @@ class Recipe:
       course = dataclasses.replace(
         config.task.course,
         sideways=config.student.sideways,
+        first_level=config.student.first_level,
         top_level=min(config.student.top_level, config.task.course.top_level),
       )
       task = dataclasses.replace(stage.task, config=dataclasses.replace(config.task, course=course))
