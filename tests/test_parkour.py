@@ -19,6 +19,7 @@ from xnav.parkour.deployed import Deployed
 from xnav.parkour.rig import RIG
 from xnav.parkour.student import Student, mixed_bearings
 from xnav.parkour.task import Parkour, TaskConfig
+from xnav.parkour.vision import convolve
 from xnav.world.camera import Camera
 
 KEY = jax.random.key(0)
@@ -180,6 +181,14 @@ def test_a_prediction_is_used_only_when_it_is_near_the_truth_on_either_side():
   true = np.float32([[1, 0], [-1, 0], [1, 0], [-1, 0], [3, 0]])
   predicted = np.float32([[1.5, 9], [-1.5, 9], [0, 9], [0, 9], [-3, 9]])
   np.testing.assert_array_equal(mixed_bearings(predicted, true, 0.6)[:, 1], [9, 9, 0, 0, 9])
+
+
+@pytest.mark.parametrize(("side", "stride"), [(5, 5), (3, 2), (3, 1), (2, 3)])
+def test_our_convolution_is_xlas(side, stride):
+  rng, layout = np.random.default_rng(side), ("NHWC", "HWIO", "NHWC")
+  given = rng.random((2, 11, 18, 3), "f4"), rng.random((side, side, 3, 4), "f4"), (stride, stride)
+  wanted = jax.lax.conv_general_dilated(*given, "VALID", dimension_numbers=layout)
+  np.testing.assert_allclose(jax.jit(convolve, static_argnums=2)(*given), wanted, rtol=1e-5)
 
 
 def test_the_paper_preset_has_the_published_numbers_of_weights():

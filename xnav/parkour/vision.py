@@ -1,10 +1,15 @@
 """The student's depth encoder: a CNN and a GRU, which stand in for the scan and the bearings."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
+from einops import rearrange
 
 from xnav.parkour.networks import TERRAIN_CODE
 from xnav.settings import setting
@@ -21,13 +26,32 @@ class VisionConfig:
   memory: int = setting(192, "Size of the GRU's state.", low=1)
 
 
+def convolve(
+  images: jax.Array, kernel: jax.Array, strides: Sequence[int], *_: Any, **__: Any
+) -> jax.Array:
+  """With no padding, as products over tiles of one stride.
+
+  Inside a `scan`, XLA's own has a gradient that takes three times as long on a CPU.
+  """
+  side, stride = len(kernel), strides[0]
+  span, (rows, columns) = -(-side // stride), ((n - side) // stride + 1 for n in images.shape[1:3])
+  height, width = (stride * (n + span - 1) for n in (rows, columns))
+  images = jnp.pad(images, [(0, 0), (0, stride), (0, stride), (0, 0)])[:, :height, :width]
+  kernel = jnp.pad(kernel, [(0, span * stride - side)] * 2 + [(0, 0)] * 2)
+  tiles = rearrange(images, "b (h p) (w q) c -> b h w (p q c)", p=stride, q=stride)
+  parts = rearrange(kernel, "(i p) (j q) c out -> i j (p q c) out", p=stride, q=stride)
+  return jnp.asarray(
+    sum(tiles[:, i : i + rows, j : j + columns] @ parts[i, j] for i, j in np.ndindex(span, span))
+  )
+
+
 class Vision(nn.Module):
   config: VisionConfig
 
   def setup(self) -> None:
-    config = self.config
-    self.first = nn.Conv(config.channels, (config.kernel,) * 2, config.stride, "VALID")
-    self.second = nn.Conv(2 * config.channels, (3, 3), config.second_stride, "VALID")
+    config, layer = self.config, functools.partial(nn.Conv, conv_general_dilated=convolve)
+    self.first = layer(config.channels, (config.kernel,) * 2, config.stride)
+    self.second = layer(2 * config.channels, (3, 3), config.second_stride)
     self.image = [nn.Dense(128), nn.Dense(config.features)]
     self.fusion = [nn.Dense(128), nn.Dense(config.features)]
     self.cell = nn.GRUCell(config.memory)

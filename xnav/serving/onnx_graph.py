@@ -159,7 +159,6 @@ class _Graph:
       "select_n": lambda: self._select(out.dtype, *inputs),
       "atan2": lambda: self.call(_arctan2, *inputs)[0],
       "expm1": lambda: node("Sub", node("Exp", x), one),
-      "conv_general_dilated": lambda: self._convolution(x, inputs[1], options["window_strides"]),
       "reduce_window_max": lambda: self.call(_max_pool(options["window_dimensions"]), x)[0],
       "atan": lambda: node("Atan", x),
       "dot_general": lambda: self._product(out, *inputs, *options["dimension_numbers"]),
@@ -205,12 +204,6 @@ class _Graph:
       (matrix,) = self.call(lambda x, o=order, s=sizes: x.transpose(o).reshape(s), x)
       matrices.append(matrix)
     return self.node("Reshape", self.node("MatMul", *matrices), out.shape)
-
-  def _convolution(self, images: Any, kernel: Any, strides: Any) -> str:
-    """Unpadded, with channels last, as Flax lays it out."""
-    images = self.node("Transpose", images, perm=(0, 3, 1, 2))
-    result = self.node("Conv", images, kernel.transpose(3, 2, 0, 1), strides=strides)
-    return self.node("Transpose", result, perm=(0, 2, 3, 1))
 
   def _indexed(self, step: Any, inputs: list[Any]) -> str:
     """Gathers and scatters, on the flattened operand. Indices are clamped into range."""
