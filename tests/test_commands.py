@@ -52,6 +52,7 @@ def test_navigate_finds_the_door_in_a_turned_map(two_rooms, tmp_path, monkeypatc
   assert json.loads((tmp_path / "out/metrics.json").read_text())["physics"] == "mujoco"
 
 
+@pytest.mark.slow
 def test_the_shipped_policy_on_a_real_map(data, tmp_path):
   house = data / "maps/aws_small_house/map.yaml"
   metrics = xnav.evaluate(

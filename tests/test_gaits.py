@@ -99,6 +99,7 @@ def test_a_gait_for_something_else_is_refused(old, new, message, tmp_path, capsy
   assert message in line
 
 
+@pytest.mark.slow
 def test_a_users_mjcf_learns_resumes_and_exports(data, tmp_path):
   (tmp_path / "dog.xml").write_text(makers_model(data / "robots/go2.xml").to_xml())
   (tmp_path / "dog.yaml").write_text("mjcf: dog.xml\nfeet: [FL, FR, RL, RR]\nhome: home\n")

@@ -37,7 +37,8 @@ def problem(engine):
   return *cost_by_parts(planner, task, weights, CostConfig(seconds=1.5)), courses, (noise, seen, at)
 
 
-@pytest.mark.parametrize("engine", ["reduced", pytest.param("mjx", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["reduced", "mjx"])
 def test_gradients_match_float64_finite_differences_and_are_finite_at_rest_and_in_contact(engine):
   cost, parts, courses, states = problem(engine)
   with jax.enable_x64():

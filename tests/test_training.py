@@ -18,7 +18,6 @@ from xnav.navigation.planner import Planner
 from xnav.navigation.pretraining import Pretraining
 from xnav.navigation.task import Task
 from xnav.robots.bodies import DINGO, G1, GO2
-from xnav.robots.physics import ENGINES
 from xnav.runs.placement import run_chunk
 from xnav.world.generators import FURNISHED, GENERATORS, generate
 
@@ -88,7 +87,9 @@ def test_the_expert_brings_random_bodies_to_their_goals_without_touching():
   assert courses.body.max_speed.max() == 2 and len(np.unique(courses.body.height)) > 8
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+  "engine", ["reduced", "mujoco", pytest.param("mjx", marks=pytest.mark.slow)]
+)
 def test_two_seeds_under_vmap_equal_two_runs(courses, engine):
   (task,) = stages(engine)[0].tasks
 
