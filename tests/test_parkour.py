@@ -11,6 +11,7 @@ import pytest
 from conftest import doc_blocks
 from test_training import assert_lowers_without_callbacks
 
+import xnav
 from xnav import settings
 from xnav.cli.main import main
 from xnav.parkour import courses, eye, networks, observation, policy
@@ -241,6 +242,14 @@ def test_the_export_matches_jax_and_runs_in_the_documented_loop(preset, tmp_path
   (snippet,) = doc_blocks("parkour.md", "python")
   exec(snippet, names := {})
   assert names["Student"]().step(given["proprio"], given["depth"]).shape == (12,)
+
+
+@pytest.mark.slow
+def test_the_shipped_pair_gets_on_and_the_student_looks(tmp_path):
+  metrics = xnav.evaluate("parkour", tmp_path, episodes=16)
+  seeing = (metrics["student_progress_hurdle"] + metrics["student_progress_gap"]) / 2
+  assert metrics["teacher_progress"] > 0.7 and metrics["student_progress"] > 0.45
+  assert metrics["frozen_depth_progress"] < seeing / 2
 
 
 @pytest.mark.slow

@@ -76,6 +76,7 @@ _PAPER = {
   "student.steps": 10_000,
   "student.robots": 192,
   "student.first_level": 0.0,
+  "student.top_level": 1.0,
   "student.replay": 1,
   "student.updates": 1,
   "student.batch": 192,

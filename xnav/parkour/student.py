@@ -26,7 +26,7 @@ _TRAINED = ("trunk", "vision")
 
 @dataclasses.dataclass(frozen=True)
 class StudentConfig:
-  steps: int = setting(1500, "Iterations, each a drive and its updates.")
+  steps: int = setting(1000, "Iterations, each a drive and its updates.")
   robots: int = setting(64, "Robots that drive side by side.", low=1, divided=True)
   frames: int = setting(24, "Depth images in a drive, and so steps of the GRU.", low=1)
   replay: int = setting(8, "Drives that are kept.", low=1)
@@ -34,7 +34,7 @@ class StudentConfig:
   batch: int = setting(24, "Robots' drives in a gradient step.", low=1, divided=True)
   sideways: float = setting(0.25, "How far its obstacles may lie off the centre line.", high=0.4)
   first_level: float = setting(0.4, "Difficulty of its first courses.", high=1)
-  top_level: float = setting(1.0, "Highest difficulty of its courses.", high=1)
+  top_level: float = setting(0.8, "Highest difficulty of its courses.", high=1)
   rate: float = setting(2e-3, "Learning rate at the start.")
   last_rate: float = setting(5e-5, "And at the end.")
   trunk_rate: float = setting(0.1, "The actor's rate, as a share of the depth encoder's.")

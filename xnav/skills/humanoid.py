@@ -136,20 +136,24 @@ class Humanoid:
     xp = geometry.namespace(angles)
     cos, sin = xp.cos(angles)[..., None], xp.sin(angles)[..., None]
     still = xp.zeros((*angles.shape[:-1], 3), angles.dtype)
-    places, frames = {"": still}, {"": [still + row for row in np.eye(3, dtype=angles.dtype)]}
+    rest = [still + row for row in np.eye(3, dtype=angles.dtype)]
+    places, frames = {"": still}, {"": xp.stack(rest, -2)}
     hinges, axes = [*((_PARTS[0], axis) for axis in "zyx"), *self._hinges], list[Any]()
+    # Written out entry by entry, XLA would fuse the chain and take exponential time to run it.
+    times = np.matmul if xp is np else functools.partial(xp.matmul, precision="highest")
     for part in _PARTS:
-      frame = list(frames[part.parent])
-      steps = (size * axis for size, axis in zip(part.offset, frame, strict=True) if size)
+      above, own = frames[part.parent], list(rest)
+      steps = (size * above[..., axis, :] for axis, size in enumerate(part.offset) if size)
       places[part.name] = sum(steps, places[part.parent])
-      for about in ("xyz".index(axis) for owner, axis in hinges if owner is part):
+      turns = ["xyz".index(axis) for owner, axis in hinges if owner is part]
+      for about in turns:
         c, s, i, j = cos[..., len(axes), :], sin[..., len(axes), :], about - 2, about - 1
-        frame[i], frame[j] = c * frame[i] + s * frame[j], c * frame[j] - s * frame[i]
-        axes.append(frame[about])
-      frames[part.name] = frame
+        own[i], own[j] = c * own[i] + s * own[j], c * own[j] - s * own[i]
+        axes.append((own[about][..., None] * above).sum(-2))
+      frames[part.name] = times(xp.stack(own, -2), above) if turns else above
     return Skeleton(
       xp.stack([places[name] for name in BODIES], -2),
-      xp.stack([xp.stack(frames[name], -2) for name in BODIES], -3),
+      xp.stack([frames[name] for name in BODIES], -3),
       xp.stack(axes, -2),
     )
 
