@@ -1,7 +1,7 @@
 """Every benchmark, as two Markdown tables: python -m experiments.benchmarks [--only PATTERN]
 
-Each measurement has a process of its own, and each row starts with no compiled code. Leave the
-machine idle. Rows that need PyTorch are skipped without it.
+Each measurement has a process of its own, and each row starts with no compiled code. It needs Linux
+and an idle machine. Rows that need PyTorch are skipped without it.
 """
 
 import importlib.util
@@ -67,7 +67,8 @@ def _command(case: commands.Case, folder: Path) -> list[str]:
   rate = ""
   for large in larger:  # The difference leaves out starting, compiling and the report.
     work = (large.seconds - large.compiling) - (warm.seconds - warm.compiling)
-    rate = f"{(case.large - case.small) * case.each / max(work, 0.1):,.1f} {case.unit}"
+    if work > 1:  # Less is lost in the noise.
+      rate = f"{(case.large - case.small) * case.each / work:,.1f} {case.unit}"
   sizes = f"{case.small:,}; {case.large:,} {case.sized}" if larger else ""
   peaks = max(run.gigabytes for run in runs), max(run.silence for run in runs)
   return [sizes, *cells, rate, *(f"{x:.1f}" for x in peaks), str(len(cold.warnings))]

@@ -75,8 +75,9 @@ def _covered(spans: list[tuple[float, float]]) -> float:
   return total
 
 
-def _gigabytes(whose: int) -> float:
-  return resource.getrusage(whose).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+def _own_gigabytes() -> float:
+  """`getrusage` would count the parent's peak too."""
+  return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e6
 
 
 def _run(spawned: str, kind: str, *words: str) -> dict[str, Any]:
@@ -100,13 +101,13 @@ def _run(spawned: str, kind: str, *words: str) -> dict[str, Any]:
     first_result, steady = timed(next(race))
   elif status := importlib.import_module("xnav.cli.main").main(words):
     sys.exit(status)
-  compiling, own = _covered(spans), _gigabytes(resource.RUSAGE_SELF)
+  compiling, own = _covered(spans), _own_gigabytes()
   return {
     "compiling": compiling,
     "first_result": first_result - float(spawned),
     "steady": steady,
     "peers": {name: timed(entrant)[1] for name, entrant in race},
-    "gigabytes": max(own, _gigabytes(resource.RUSAGE_CHILDREN)),
+    "gigabytes": max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6),
   }
 
 
