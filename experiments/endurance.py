@@ -4,26 +4,19 @@ The server takes 10,000 requests, and the scout drives for an hour at 10 Hz. The
 which keeps no state, sees only the first lap's frames. It reads /proc, so it needs Linux.
 """
 
-import os
 import time
-from pathlib import Path
 
 import numpy as np
 from absl import app
 
 import xnav
 from experiments.benchmarks import serving
+from experiments.benchmarks.measure import gigabytes
 from experiments.traversability_table import Shared
 from xnav.robots.bodies import DINGO
 from xnav.runs.traversability.outing import Outing
 from xnav.traversability.features import FeatureConfig
 from xnav.world import outdoor
-
-
-def gigabytes(process: int) -> float:
-  return (
-    int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e9
-  )
 
 
 def serve() -> None:
@@ -32,8 +25,8 @@ def serve() -> None:
       moments = [(step(), time.perf_counter())[1] for _ in range(2000)]
       median, tail = 1e3 * np.percentile(np.diff(moments), [50, 99])
       print(
-        f"{2000 * number:,} requests: {gigabytes(process):.2f} GB; {median:.1f} ms at the median, "
-        f"{tail:.1f} ms at the 99th percentile"
+        f"{2000 * number:,} requests: {gigabytes('VmRSS', process):.2f} GB; "
+        f"{median:.1f} ms at the median, {tail:.1f} ms at the 99th percentile"
       )
 
 
@@ -50,9 +43,7 @@ def drive_for_an_hour() -> None:
       if seen:
         scout.frame(60 * minute + now.seconds, seen.rgb, seen.depth)
     if minute % 10 == 9:
-      print(
-        f"{minute + 1} minutes, {scout.steps} steps: {gigabytes(os.getpid()):.2f} GB", flush=True
-      )
+      print(f"{minute + 1} minutes, {scout.steps} steps: {gigabytes('VmRSS'):.2f} GB", flush=True)
 
 
 def main(_: list[str]) -> None:

@@ -126,7 +126,8 @@ def test_a_batch_that_does_not_divide_is_refused(tmp_path):
   done = subprocess.run(
     [sys.executable, "-m", "xnav", *arguments, tmp_path / "out"], capture_output=True, text=True
   )
-  assert done.stderr.endswith("posttraining.batch is 127, which does not divide among 2 devices\n")
+  refusal = "xnav: posttraining.batch is 127, which does not divide among 2 devices"
+  assert done.stderr.splitlines()[-1] == refusal
   assert not (tmp_path / "out").exists()
 
 

@@ -14,9 +14,10 @@ from test_training import assert_lowers_without_callbacks
 import xnav
 from xnav import settings
 from xnav.cli.main import main
-from xnav.parkour import courses, eye, networks, observation, policy
+from xnav.parkour import courses, eye, networks, observation, policy, reckoning
 from xnav.parkour.config import PRESETS
 from xnav.parkour.deployed import Deployed
+from xnav.parkour.evaluation import Examiner, Trial
 from xnav.parkour.rig import RIG
 from xnav.parkour.student import Student, mixed_bearings
 from xnav.parkour.task import Parkour, TaskConfig
@@ -123,7 +124,7 @@ def stand(request):
 
   @jax.jit
   def stand(course, position, reached=0, action=0.0):
-    runner = placed(task.begin(KEY, course), position).replace(reached=reached)
+    runner = placed(task.begin(KEY, course, 0.4), position).replace(reached=reached)
 
     def step(runner, _):
       return task.step(KEY, runner, action * jnp.ones(12))[0], None
@@ -211,6 +212,7 @@ def test_the_paper_preset_has_the_published_numbers_of_weights():
     (["--teacher.steps=0", "--policy=walk-go2"], "'walk', not 'parkour'"),
     (["--task.course.sideways=3"], "sideways must be from 0 to 0.4"),
     (["--task.course.first_level=0.9", "--task.course.top_level=0.5"], "above"),
+    (["--student.first_level=0.9"], "above student.top_level"),
     (["--task.slowest=2"], "above task.fastest"),
   ],
 )
@@ -231,7 +233,7 @@ def test_the_export_matches_jax_and_runs_in_the_documented_loop(preset, tmp_path
   given = {name: rng.uniform(0, 1, shape).astype("f4") for name, shape in shapes.items()}
   given["depth"][:9] = [0.0, np.nan, np.inf] * (eye.WIDTH // 3)
   student = Deployed(config.vision)
-  sight = student.see(weights, given["memory"], given["depth"], given["proprio"])
+  sight = student.see(weights, given["memory"], given["depth"], given["proprio"], given["history"])
   action = student.act(weights, *(given[x] for x in ("proprio", "history", "terrain", "bearings")))
   for name, expected in (("vision", sight._asdict()), ("policy", {"actions": action})):
     session = onnxruntime.InferenceSession(f"exported/{name}.onnx")
@@ -242,6 +244,21 @@ def test_the_export_matches_jax_and_runs_in_the_documented_loop(preset, tmp_path
   (snippet,) = doc_blocks("parkour.md", "python")
   exec(snippet, names := {})
   assert names["Student"]().step(given["proprio"], given["depth"]).shape == (12,)
+
+
+@pytest.mark.slow
+def test_dead_reckoning_follows_the_simulator_over_hurdles():
+  weights = policy.load("parkour").teacher
+  trials = [Trial(courses.HURDLE, 0.3, 0.4, number) for number in range(12)]
+  runners = Examiner("mujoco").film(weights, trials, 0, 4.0).runner
+  each = jax.vmap(jax.vmap(lambda x: (x.pose, reckoning.motion(weights, x.proprio, x.history))))
+  poses, motions = jax.jit(each)(runners)
+  place = jnp.zeros((12, 3)).at[:, 2].set(poses[:, 0, 2])
+  for motion in motions.swapaxes(0, 1)[1:]:
+    place = reckoning.advance(place, motion)
+  way = poses[:, -1, :2] - poses[:, 0, :2]
+  errors = np.column_stack([place[:, :2] + way, place[:, 2] - poses[:, -1, 2]])
+  assert np.median(way[:, 0]) > 1.5 and (np.median(abs(errors), 0) < [0.3, 0.12, 0.06]).all()
 
 
 @pytest.mark.slow

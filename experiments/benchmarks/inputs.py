@@ -37,9 +37,13 @@ def _depth(path: Path, pixels: int) -> None:
 def _hall(path: Path, area: int) -> None:
   """With crates on a twentieth of the floor."""
   free = np.random.default_rng(0).random([round(2 * area**0.5)] * 2) > 0.05
-  PIL.Image.fromarray(np.uint8(254 * np.kron(free, np.ones((10, 10))))).save(f"{path}.png")
-  keys = "resolution: 0.05\norigin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.2"
-  path.write_text(f"image: {path.name}.png\n{keys}")
+  write_map(path, np.kron(free, np.ones((10, 10))), 0.05)
+
+
+def write_map(path: Path, free: np.ndarray, resolution: float) -> None:
+  PIL.Image.fromarray(np.uint8(254 * free)).save(f"{path}.png")
+  keys = "origin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.2"
+  path.write_text(f"image: {path.name}.png\nresolution: {resolution}\n{keys}")
 
 
 def _drive(path: Path, seconds: int) -> None:

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-import PIL.Image
 from absl import app, flags
 
+from experiments.benchmarks.inputs import write_map
 from xnav.formats import ros_map
 from xnav.formats.scenes import open_scenes
 from xnav.navigation import suite
@@ -21,13 +21,8 @@ _SIDE = flags.DEFINE_integer("side", 3163, "Cells along each side of the tiled m
 
 def tile(source: Path, folder: Path, side: int) -> Path:
   grid = ros_map.read_map(source)
-  pixels = np.where(grid.cells == ros_map.FREE, 254, 0).astype(np.uint8)
-  pixels = np.pad(pixels, [(0, side)] * 2, mode="wrap")[:side, :side]
-  PIL.Image.fromarray(pixels).save(folder / "tiled.pgm")
-  keys = f"resolution: {grid.resolution}\norigin: [0, 0, 0]\nnegate: 0\n"
-  (folder / "tiled.yaml").write_text(
-    f"image: tiled.pgm\n{keys}occupied_thresh: 0.65\nfree_thresh: 0.2"
-  )
+  free = np.pad(grid.cells == ros_map.FREE, [(0, side)] * 2, mode="wrap")[:side, :side]
+  write_map(folder / "tiled.yaml", free, grid.resolution)
   return folder / "tiled.yaml"
 
 

@@ -75,9 +75,10 @@ def _covered(spans: list[tuple[float, float]]) -> float:
   return total
 
 
-def _own_gigabytes() -> float:
-  """`getrusage` would count the parent's peak too."""
-  return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e6
+def gigabytes(field: str, process: int | str = "self") -> float:
+  """`VmRSS` is held now and `VmHWM` the peak, to which `getrusage` would add the parent's."""
+  status = Path(f"/proc/{process}/status").read_text()
+  return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1e6
 
 
 def _run(spawned: str, kind: str, *words: str) -> dict[str, Any]:
@@ -101,7 +102,7 @@ def _run(spawned: str, kind: str, *words: str) -> dict[str, Any]:
     first_result, steady = timed(next(race))
   elif status := importlib.import_module("xnav.cli.main").main(words):
     sys.exit(status)
-  compiling, own = _covered(spans), _own_gigabytes()
+  compiling, own = _covered(spans), gigabytes("VmHWM")
   return {
     "compiling": compiling,
     "first_result": first_result - float(spawned),

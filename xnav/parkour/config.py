@@ -44,6 +44,10 @@ class Config(Test):
       raise InputError(
         f"task.course.first_level is {task.course.first_level}, above task.course.top_level"
       )
+    if self.student.steps and self.student.first_level > self.student.top_level:
+      raise InputError(
+        f"student.first_level is {self.student.first_level}, above student.top_level"
+      )
 
 
 _PAPER = {
@@ -93,6 +97,7 @@ _PAPER = {
   "vision.second_stride": 1,
   "vision.features": 32,
   "vision.memory": 512,
+  "vision.reckon": False,
 }
 _LEAPING = {  # The published costs suit two billion steps. With fewer they keep the robot timid.
   "task.reward.collision": 4.0,
@@ -102,7 +107,7 @@ _LEAPING = {  # The published costs suit two billion steps. With fewer they keep
   "task.reward.dof_acc": 1.25e-7,
   "task.reward.feet_edge": 0.5,
 }
-_DEFAULT = override(Config(), {"episodes": 32, **_LEAPING})
+_DEFAULT = override(Config(), {"episodes": 32, "vision.reckon": True, **_LEAPING})
 PRESETS = {
   "quick": override(_DEFAULT, {"teacher.steps": 600, "student.steps": 150, "episodes": 8}),
   "default": _DEFAULT,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from xnav.parkour import eye, networks, observation
+from xnav.parkour import eye, networks, observation, reckoning
 from xnav.parkour.vision import Vision, VisionConfig
 from xnav.types import Tree
 
@@ -45,18 +45,22 @@ class Deployed:
     """All but the depth encoder starts as the teacher's."""
     kept = {name: teacher[name] for name in ("estimator", "history")}
     kept |= {"statistics": {"actor": teacher["statistics"]["actor"]}}
-    inputs = self.blank.memory, jnp.zeros((eye.HEIGHT, eye.WIDTH)), jnp.zeros(56)
+    inputs = self.blank.memory, jnp.zeros((eye.HEIGHT, eye.WIDTH)), jnp.zeros(56), jnp.zeros(3)
     vision = Vision(self.config).init(key, *inputs)["params"]
     return {**kept, "trunk": teacher["actor"]["trunk"], "vision": vision}
 
   @property
   def blank(self) -> Sight:
-    return Sight(jnp.zeros(self.config.memory), jnp.zeros(networks.TERRAIN_CODE), jnp.zeros(2))
+    memory = jnp.zeros(self.config.memory + 3 * self.config.reckon)
+    return Sight(memory, jnp.zeros(networks.TERRAIN_CODE), jnp.zeros(2))
 
-  def see(self, weights: Tree, memory: jax.Array, depth: jax.Array, proprio: jax.Array) -> Sight:
+  def see(
+    self, weights: Tree, memory: jax.Array, depth: jax.Array, proprio: jax.Array, history: jax.Array
+  ) -> Sight:
     """Ten times a second, with depth in metres."""
     explicit = networks.estimate(weights["estimator"], weights["statistics"]["actor"], proprio)
-    inputs = memory, eye.encode(depth), felt(weights, proprio, explicit)
+    motion = reckoning.motion(weights, proprio, history)
+    inputs = memory, eye.encode(depth), felt(weights, proprio, explicit), motion
     return Sight(*Vision(self.config).apply({"params": weights["vision"]}, *inputs))
 
   def act(

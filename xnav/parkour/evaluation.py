@@ -118,7 +118,7 @@ class Examiner:
     if self.student:
       depth = attempt.eye.look(self.camera, look_key, runner.course)
       depth = jnp.where(attempt.frozen & (runner.steps > 0), attempt.depth, depth)
-      sight = self.student.see(weights, attempt.memory, depth, runner.proprio)
+      sight = self.student.see(weights, attempt.memory, depth, runner.proprio, runner.history)
       attempt = attempt.replace(memory=sight.memory, depth=depth)
 
     def step(attempt: Attempt, given: Tree) -> tuple[Attempt, None]:

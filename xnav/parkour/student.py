@@ -10,7 +10,7 @@ import optax
 from flax import struct
 
 from xnav import geometry
-from xnav.parkour import deployed, eye, networks, teacher
+from xnav.parkour import deployed, eye, networks, reckoning, teacher
 from xnav.parkour.deployed import Deployed
 from xnav.parkour.eye import Eye, EyeConfig
 from xnav.parkour.observation import REFRESH
@@ -40,6 +40,7 @@ class StudentConfig:
   trunk_rate: float = setting(0.1, "The actor's rate, as a share of the depth encoder's.")
   latent: float = setting(0.3, "Weight of matching the teacher's terrain code.")
   heading: float = setting(2.0, "Weight of predicting the bearings.")
+  place: float = setting(2.0, "Weight of knowing where the waypoint lies, if it reckons.")
   tolerance: float = setting(
     0.6, "A predicted bearing that errs by more gives way to the true one."
   )
@@ -51,6 +52,8 @@ class Frame(NamedTuple):
 
   image: jax.Array
   first: jax.Array  # Of an episode.
+  motion: jax.Array
+  place: jax.Array
   proprio: jax.Array
   adapted: tuple[jax.Array, jax.Array]
   bearings: jax.Array
@@ -132,12 +135,13 @@ class Student:
     glances = vision.glance(frames.image.astype(jnp.float32), felt)
 
     def remember(memory: jax.Array, frame: Tree) -> Tree:
-      first, glance = frame
-      inputs = {"params": weights["vision"]}, memory * ~first[:, None], glance
+      first, *seen = frame
+      inputs = {"params": weights["vision"]}, memory * ~first[:, None], *seen
       return (Vision(self.policy.config).apply(*inputs, method="remember"),) * 2
 
-    memories = jax.lax.scan(remember, memory, (frames.first.T, glances.swapaxes(0, 1)))[1]
-    terrain, bearings = vision.read(memories.swapaxes(0, 1))
+    in_time = [x.swapaxes(0, 1) for x in (frames.first, glances, frames.motion)]
+    memories = jax.lax.scan(remember, memory, in_time)[1].swapaxes(0, 1)
+    terrain, bearings = vision.read(memories)
     steering = mixed_bearings(bearings, frames.bearings, config.tolerance)
     held = (jnp.repeat(x[:, :, None], REFRESH, axis=2) for x in (terrain, steering))
     action = deployed.trunk_action(weights, frames.proprio, frames.adapted, *held)
@@ -146,7 +150,12 @@ class Student:
       "heading_loss": geometry.safe_norm(bearings - frames.bearings).mean(),
       "latent_loss": geometry.safe_norm(terrain - frames.terrain).mean(),
     }
-    return jnp.stack(list(errors.values())) @ jnp.array([1, config.heading, config.latent]), errors
+    total = jnp.stack(list(errors.values())) @ jnp.array([1, config.heading, config.latent])
+    if self.policy.config.reckon:
+      off = abs(memories[..., -3:] - frames.place).mean((0, 1))
+      errors |= dict(zip(("error_along", "error_across", "error_of_yaw"), off, strict=True))
+      total += config.place * off @ reckoning.IMPORTANCE
+    return total, errors
 
   def _optimiser(self, iteration: jax.Array | int) -> optax.GradientTransformation:
     config = self.config
@@ -167,7 +176,7 @@ class Student:
     def frame(pupil: Pupil, key: jax.Array) -> tuple[Pupil, tuple[Frame, Metrics]]:
       look_key, step_key, reset_key = jax.random.split(key, 3)
       runner, depth = pupil.runner, pupil.eye.look(self.camera, look_key, pupil.runner.course)
-      sight = self.policy.see(weights, pupil.memory, depth, runner.proprio)
+      sight = self.policy.see(weights, pupil.memory, depth, runner.proprio, runner.history)
       steering = mixed_bearings(sight.bearings, runner.bearings, self.config.tolerance)
 
       def step(carry: Tree, given: Tree) -> tuple[Tree, Tree]:
@@ -190,7 +199,11 @@ class Student:
       )
       proprio, adapted, taught, terrain, counts = noted
       image, first = eye.encode(depth).astype(jnp.float16), runner.steps == 0
-      record = Frame(image, first, proprio, adapted, runner.bearings, terrain[0], taught, counts)
+      motion = reckoning.motion(weights, runner.proprio, runner.history)
+      record = Frame(
+        image, first, motion, jnp.append(runner.to_waypoints[0], runner.pose[2]), proprio, adapted,
+        runner.bearings, terrain[0], taught, counts,
+      )  # fmt: skip
       pupil = Pupil(after, camera, sight.memory, pupil.is_led)
       return geometry.select(over, self._reset(reset_key, after, iteration), pupil), (
         record,

@@ -93,7 +93,7 @@ class Parkour:
   engine: str
 
   def begin(
-    self, key: jax.Array, course: Course, sideways: jax.Array | float = 0.4,
+    self, key: jax.Array, course: Course, sideways: jax.Array | float,
     head_start: jax.Array | float = 0.0,
   ) -> Runner:  # fmt: skip
     """At rest on the start, and off its line in proportion to how far `sideways` obstacles lie.

@@ -11,8 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
 
+from xnav.parkour import reckoning
 from xnav.parkour.networks import TERRAIN_CODE
 from xnav.settings import setting
+
+_DOUBT = np.array([2.0, 2.0, 4.0], np.float32)  # Logits, so that at first it goes by reckoning.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +27,7 @@ class VisionConfig:
   second_stride: int = setting(2, "The second's stride.", low=1, high=3)
   features: int = setting(64, "Size of an image's features, and of the GRU's input.", low=1)
   memory: int = setting(192, "Size of the GRU's state.", low=1)
+  reckon: bool = setting(False, "Track the waypoint by dead reckoning, which the GRU corrects.")
 
 
 def convolve(
@@ -46,16 +50,20 @@ def convolve(
 
 
 class Vision(nn.Module):
+  """Its memory is the GRU's state and then, if it reckons, a place."""
+
   config: VisionConfig
 
   def setup(self) -> None:
-    config, layer = self.config, functools.partial(nn.Conv, conv_general_dilated=convolve)
+    config = self.config
+    layer = functools.partial(nn.Conv, padding="VALID", conv_general_dilated=convolve)
     self.first = layer(config.channels, (config.kernel,) * 2, config.stride)
     self.second = layer(2 * config.channels, (3, 3), config.second_stride)
     self.image = [nn.Dense(128), nn.Dense(config.features)]
     self.fusion = [nn.Dense(128), nn.Dense(config.features)]
     self.cell = nn.GRUCell(config.memory)
     self.head = nn.Dense(TERRAIN_CODE + 2, kernel_init=nn.initializers.normal(0.01))
+    self.correction = nn.Dense(2 * 3, kernel_init=nn.initializers.normal(0.01))
 
   def glance(self, images: jax.Array, proprio: jax.Array) -> jax.Array:
     """The GRU's input, from `[..., H, W]` encoded images and what the robot feels."""
@@ -65,16 +73,24 @@ class Vision(nn.Module):
     x = nn.elu(self.image[1](nn.elu(self.image[0](x))))
     return self.fusion[1](nn.elu(self.fusion[0](jnp.concatenate([x, proprio], axis=-1))))
 
-  def remember(self, memory: jax.Array, glance: jax.Array) -> jax.Array:
-    return self.cell(memory, glance)[0]
+  def remember(self, memory: jax.Array, glance: jax.Array, motion: jax.Array) -> jax.Array:
+    if not self.config.reckon:
+      return self.cell(memory, glance)[0]
+    place = reckoning.advance(memory[..., -3:], motion)
+    state, _ = self.cell(memory[..., :-3], jnp.hstack([glance, place * reckoning.IMPORTANCE]))
+    seen, trust = jnp.split(self.correction(state), 2, axis=-1)
+    place += nn.sigmoid(3 * trust - _DOUBT) * (seen / reckoning.IMPORTANCE - place)
+    return jnp.hstack([state, place])
 
   def read(self, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The terrain code, and the bearings of the next two waypoints."""
-    x = self.head(memory)
-    return jnp.tanh(x[..., :TERRAIN_CODE]), x[..., TERRAIN_CODE:]
+    terrain, bearings = jnp.split(self.head(memory[..., : self.config.memory]), [TERRAIN_CODE], -1)
+    if self.config.reckon:
+      bearings = jnp.stack([reckoning.bearing(memory[..., -3:]), bearings[..., 1]], axis=-1)
+    return jnp.tanh(terrain), bearings
 
   def __call__(
-    self, memory: jax.Array, image: jax.Array, proprio: jax.Array
+    self, memory: jax.Array, image: jax.Array, proprio: jax.Array, motion: jax.Array
   ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    memory = self.remember(memory, self.glance(image, proprio))
+    memory = self.remember(memory, self.glance(image, proprio), motion)
     return memory, *self.read(memory)

@@ -26,8 +26,8 @@ def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]
     raise InputError(f"{policy} holds only a teacher; distil a student before exporting")
   student, weights = Deployed(opened.config.vision), opened.student
 
-  def see(depth: jax.Array, proprio: jax.Array, memory: jax.Array) -> dict[str, jax.Array]:
-    sight = student.see(weights, memory, depth, proprio)
+  def see(**inputs: jax.Array) -> dict[str, jax.Array]:
+    sight = student.see(weights, **inputs)
     return {"next_memory": sight.memory, "terrain": sight.terrain, "bearings": sight.bearings}
 
   def act(proprio: jax.Array, history: jax.Array, **sight: jax.Array) -> dict[str, jax.Array]:
@@ -44,7 +44,7 @@ def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]
       function, {x: np.zeros(sizes[x], np.float32) for x in inputs}, {"run_path": opened.command}
     )
     for name, function, inputs in (
-      ("vision.onnx", see, ("depth", "proprio", "memory")),
+      ("vision.onnx", see, ("depth", "proprio", "history", "memory")),
       ("policy.onnx", act, ("proprio", "history", "terrain", "bearings")),
     )
   }

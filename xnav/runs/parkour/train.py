@@ -82,6 +82,8 @@ class Recipe:
       task = dataclasses.replace(stage.task, config=dataclasses.replace(config.task, course=course))
       pupil = Student(config.student, config.camera, Deployed(config.vision), task)
       weights = self._kept_student or call(pupil, "fresh_weights", pupil_key, taught.weights)
+      if self._earlier_student:  # What it has learned to see serves a changed teacher too.
+        weights = weights | {"vision": self._earlier_student["vision"]}
       yield Job("student", pupil, lambda: taught.weights, study_key, weights, ("episodes",))
 
   def conclude(self, outcomes: Mapping[str, Outcome]) -> Metrics:
@@ -96,8 +98,12 @@ class Recipe:
 
   @property
   def _kept_student(self) -> Any:
-    """The starting policy's, if neither its teacher nor its shape is to change."""
-    if self._initial is None or self.config.teacher.steps:
+    return None if self.config.teacher.steps else self._earlier_student
+
+  @property
+  def _earlier_student(self) -> Any:
+    """The starting policy's, unless its shape is to change."""
+    if self._initial is None:
       return None
     old, new = (
       configs.named(c, policies.STUDENT_SHAPE) for c in (self._initial.config, self.config)
