@@ -12,11 +12,10 @@ from conftest import doc_blocks
 from test_training import assert_lowers_without_callbacks
 
 import xnav
-from xnav import settings
+from xnav import geometry, settings
 from xnav.cli.main import main
 from xnav.parkour import courses, eye, networks, observation, policy, reckoning
 from xnav.parkour.config import PRESETS
-from xnav.parkour.deployed import Deployed
 from xnav.parkour.evaluation import Examiner, Trial
 from xnav.parkour.rig import RIG
 from xnav.parkour.student import Student, mixed_bearings
@@ -55,7 +54,7 @@ def untrained(preset):
 
   def fresh(key):
     teacher = policy.teaching(config).fresh_weights(key)
-    return teacher, Deployed(config.vision).fresh_weights(key, teacher)
+    return teacher, config.deployed.fresh_weights(key, teacher)
 
   return config, fresh
 
@@ -193,6 +192,17 @@ def test_our_convolution_is_xlas(side, stride):
   np.testing.assert_allclose(jax.jit(convolve, static_argnums=2)(*given), wanted, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("roll", "pitch"), [(0, 0), (0.2, 0.15), (-0.3, -0.1)])
+def test_level_ground_has_one_relief_however_the_trunk_is_tilted(roll, pitch):
+  config, rotation = eye.EyeConfig(noise=0, offset=0, holes=0), geometry.rotation(roll, pitch, 1.0)
+  place = np.array([1.0, 0, 0.35]) - rotation @ eye.MOUNT
+  camera = eye.Eye(jnp.radians(config.pitch), 1.0, 4, jnp.array(place), jnp.array(rotation))
+  depth = camera.look(config, KEY, one_course(courses.FLAT, 0.0))
+  up = eye.upward(config, jnp.zeros((10, 53)).at[:, 3:5].set(np.array([roll, pitch])))
+  heights = eye.with_relief(eye.encode(depth), up)[..., 1][depth > 0]
+  assert heights.size > 2000 and abs(heights).max() < 0.01
+
+
 def test_the_paper_preset_has_the_published_numbers_of_weights():
   teacher, student = jax.eval_shape(untrained("paper")[1], KEY)
 
@@ -232,7 +242,7 @@ def test_the_export_matches_jax_and_runs_in_the_documented_loop(preset, tmp_path
   shapes = json.loads((tmp_path / "exported/manifest.json").read_text())["shapes"]
   given = {name: rng.uniform(0, 1, shape).astype("f4") for name, shape in shapes.items()}
   given["depth"][:9] = [0.0, np.nan, np.inf] * (eye.WIDTH // 3)
-  student = Deployed(config.vision)
+  student = config.deployed
   sight = student.see(weights, given["memory"], given["depth"], given["proprio"], given["history"])
   action = student.act(weights, *(given[x] for x in ("proprio", "history", "terrain", "bearings")))
   for name, expected in (("vision", sight._asdict()), ("policy", {"actions": action})):
@@ -253,12 +263,11 @@ def test_dead_reckoning_follows_the_simulator_over_hurdles():
   runners = Examiner("mujoco").film(weights, trials, 0, 4.0).runner
   each = jax.vmap(jax.vmap(lambda x: (x.pose, reckoning.motion(weights, x.proprio, x.history))))
   poses, motions = jax.jit(each)(runners)
-  place = jnp.zeros((12, 3)).at[:, 2].set(poses[:, 0, 2])
+  place, way = jnp.pad(poses[:, 0, 1:], [(0, 0), (1, 1)]), poses[:, -1, 0] - poses[:, 0, 0]
   for motion in motions.swapaxes(0, 1)[1:]:
     place = reckoning.advance(place, motion)
-  way = poses[:, -1, :2] - poses[:, 0, :2]
-  errors = np.column_stack([place[:, :2] + way, place[:, 2] - poses[:, -1, 2]])
-  assert np.median(way[:, 0]) > 1.5 and (np.median(abs(errors), 0) < [0.3, 0.12, 0.06]).all()
+  errors = np.column_stack([place[:, 0] + way, place[:, 1:3] - poses[:, -1, 1:]])
+  assert np.median(way) > 1.5 and (np.median(abs(errors), 0) < [0.2, 0.06, 0.03]).all()
 
 
 @pytest.mark.slow
@@ -275,7 +284,7 @@ def test_both_stages_lower_for_cuda_and_tpu():
   teacher = policy.teaching(config)
   weights = jax.jit(teacher.fresh_weights)(KEY)
   assert_lowers_without_callbacks(teacher, None, weights)
-  student = Student(config.student, config.camera, Deployed(config.vision), teacher.task)
+  student = Student(config.student, config.deployed, teacher.task)
   assert_lowers_without_callbacks(student, weights, student.fresh_weights(KEY, weights))
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 from xnav.legged.setup import Setup
+from xnav.parkour.deployed import Deployed
 from xnav.parkour.eye import EyeConfig
 from xnav.parkour.networks import EncoderConfig
 from xnav.parkour.rewards import RewardWeights
@@ -34,6 +35,10 @@ class Config(Test):
   student: StudentConfig = StudentConfig()
   camera: EyeConfig = EyeConfig()
   vision: VisionConfig = VisionConfig()
+
+  @property
+  def deployed(self) -> Deployed:
+    return Deployed(self.vision, self.camera)
 
   def check(self) -> None:
     self.teacher.check("teacher")
@@ -97,6 +102,7 @@ _PAPER = {
   "vision.second_stride": 1,
   "vision.features": 32,
   "vision.memory": 512,
+  "vision.relief": False,
   "vision.reckon": False,
 }
 _LEAPING = {  # The published costs suit two billion steps. With fewer they keep the robot timid.
@@ -107,7 +113,9 @@ _LEAPING = {  # The published costs suit two billion steps. With fewer they keep
   "task.reward.dof_acc": 1.25e-7,
   "task.reward.feet_edge": 0.5,
 }
-_DEFAULT = override(Config(), {"episodes": 32, "vision.reckon": True, **_LEAPING})
+_DEFAULT = override(
+  Config(), {"episodes": 32, "vision.relief": True, "vision.reckon": True, **_LEAPING}
+)
 PRESETS = {
   "quick": override(_DEFAULT, {"teacher.steps": 600, "student.steps": 150, "episodes": 8}),
   "default": _DEFAULT,

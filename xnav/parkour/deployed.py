@@ -40,18 +40,19 @@ def trunk_action(
 @dataclasses.dataclass(frozen=True)
 class Deployed:
   config: VisionConfig
+  camera: eye.EyeConfig
 
   def fresh_weights(self, key: jax.Array, teacher: Tree) -> Tree:
     """All but the depth encoder starts as the teacher's."""
     kept = {name: teacher[name] for name in ("estimator", "history")}
     kept |= {"statistics": {"actor": teacher["statistics"]["actor"]}}
-    inputs = self.blank.memory, jnp.zeros((eye.HEIGHT, eye.WIDTH)), jnp.zeros(56), jnp.zeros(3)
+    inputs = self.blank.memory, *map(jnp.zeros, [(eye.HEIGHT, eye.WIDTH), 3, 56, 3])
     vision = Vision(self.config).init(key, *inputs)["params"]
     return {**kept, "trunk": teacher["actor"]["trunk"], "vision": vision}
 
   @property
   def blank(self) -> Sight:
-    memory = jnp.zeros(self.config.memory + 3 * self.config.reckon)
+    memory = jnp.zeros(self.config.memory + len(reckoning.PARTS) * self.config.reckon)
     return Sight(memory, jnp.zeros(networks.TERRAIN_CODE), jnp.zeros(2))
 
   def see(
@@ -59,8 +60,8 @@ class Deployed:
   ) -> Sight:
     """Ten times a second, with depth in metres."""
     explicit = networks.estimate(weights["estimator"], weights["statistics"]["actor"], proprio)
-    motion = reckoning.motion(weights, proprio, history)
-    inputs = memory, eye.encode(depth), felt(weights, proprio, explicit), motion
+    up, motion = eye.upward(self.camera, history), reckoning.motion(weights, proprio, history)
+    inputs = memory, eye.encode(depth), up, felt(weights, proprio, explicit), motion
     return Sight(*Vision(self.config).apply({"params": weights["vision"]}, *inputs))
 
   def act(

@@ -66,7 +66,6 @@ class Examiner:
 
   engine: str
   student: Deployed | None = None
-  camera: EyeConfig = EyeConfig()
 
   def run(
     self, weights: Tree, trials: Sequence[Trial], seed: int, advance: Callable[[], None]
@@ -108,7 +107,8 @@ class Examiner:
     )
     memory = self.student.blank.memory if self.student else jnp.zeros(0)
     depth = jnp.zeros((HEIGHT, WIDTH) if self.student else 0)
-    eye, frozen = Eye.draw(self.camera, eye_key, runner.body), jnp.asarray(trial.frozen)
+    camera = self.student.camera if self.student else EyeConfig()
+    eye, frozen = Eye.draw(camera, eye_key, runner.body), jnp.asarray(trial.frozen)
     return Attempt(run_key, runner, eye, memory, depth, frozen, jnp.int32(0))
 
   def frame(self, weights: Tree, attempt: Attempt) -> Attempt:
@@ -116,7 +116,7 @@ class Examiner:
     task, runner = Parkour(_TASK, self.engine), attempt.runner
     look_key, step_key = jax.random.split(jax.random.fold_in(attempt.key, runner.steps))
     if self.student:
-      depth = attempt.eye.look(self.camera, look_key, runner.course)
+      depth = attempt.eye.look(self.student.camera, look_key, runner.course)
       depth = jnp.where(attempt.frozen & (runner.steps > 0), attempt.depth, depth)
       sight = self.student.see(weights, attempt.memory, depth, runner.proprio, runner.history)
       attempt = attempt.replace(memory=sight.memory, depth=depth)

@@ -21,6 +21,7 @@ MOUNT = (0.34, 0.0, 0.03)  # m from the trunk's centre.
 # Of the published image: 106 x 60 pixels over 87 degrees, cropped to 98 x 58 and squeezed to 87.
 FOCAL_X, FOCAL_Y = np.array([WIDTH / 98, 1]) * 53 / math.tan(math.radians(87 / 2))
 CENTRE_X, CENTRE_Y = (WIDTH - 1) / 2, 29.5
+_LENS_HEIGHT = 0.35  # m, when it stands.
 _LEAST_LATENCY = 3  # Control steps; the most is `REFRESH`.
 
 
@@ -37,6 +38,26 @@ class EyeConfig:
 def encode(depth: jax.Array) -> jax.Array:
   """From metres to the network's input. No reading, be it 0 or NaN, counts as far."""
   return jnp.where(depth > 0, jnp.minimum(depth, FAR), FAR) / FAR - 0.5
+
+
+def upward(config: EyeConfig, history: jax.Array) -> jax.Array:
+  """Which way was up in the camera's frame, at about the time that the image was taken."""
+  roll, pitch = history[-(_LEAST_LATENCY + REFRESH) // 2, 3:5]
+  return geometry.rotation(roll, pitch, 0.0)[2] @ geometry.rotation(0, jnp.radians(config.pitch), 0)
+
+
+def with_relief(images: jax.Array, up: jax.Array) -> jax.Array:
+  """Encoded `[..., H, W]` images, and as a second channel each point's height above the feet.
+
+  Level ground then looks the same however the trunk is tilted, which a CNN is slow to learn.
+  """
+  beside = jnp.concatenate([images[..., 1:], images[..., -2:-1]], axis=-1)
+  images = jnp.where(images < 0.5, images, beside)  # Fills most holes.
+  rows, columns = np.mgrid[:HEIGHT, :WIDTH]
+  x, y, z = (up[..., axis, None, None] for axis in range(3))
+  rise = x + y * ((CENTRE_X - columns) / FOCAL_X) + z * ((CENTRE_Y - rows) / FOCAL_Y)
+  heights = FAR * (images + 0.5) * rise + _LENS_HEIGHT
+  return jnp.stack([images, 2 * jnp.clip(heights, -0.4, 0.4)], axis=-1)
 
 
 class Eye(struct.PyTreeNode):

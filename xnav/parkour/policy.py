@@ -10,7 +10,6 @@ from xnav import settings
 from xnav.legged.rig import CONTROL_DT, TIMESTEP
 from xnav.parkour import eye, observation
 from xnav.parkour.config import Config
-from xnav.parkour.deployed import Deployed
 from xnav.parkour.rig import RIG
 from xnav.parkour.task import Parkour
 from xnav.parkour.teacher import Teacher
@@ -69,7 +68,7 @@ def load(name: str | Path) -> Policy:
 
   def fresh(key: jax.Array) -> Tree:
     teacher = teaching(config).fresh_weights(key)
-    pupil = Deployed(config.vision).fresh_weights(key, teacher) if student else {}
+    pupil = config.deployed.fresh_weights(key, teacher) if student else {}
     return {"teacher": teacher, "student": pupil}
 
   stored.check_shapes(jax.eval_shape(lambda: fresh(jax.random.key(0))))

@@ -12,7 +12,7 @@ from flax import struct
 from xnav import geometry
 from xnav.parkour import deployed, eye, networks, reckoning, teacher
 from xnav.parkour.deployed import Deployed
-from xnav.parkour.eye import Eye, EyeConfig
+from xnav.parkour.eye import Eye
 from xnav.parkour.observation import REFRESH
 from xnav.parkour.task import Parkour, Runner
 from xnav.parkour.vision import Vision
@@ -26,15 +26,15 @@ _TRAINED = ("trunk", "vision")
 
 @dataclasses.dataclass(frozen=True)
 class StudentConfig:
-  steps: int = setting(1000, "Iterations, each a drive and its updates.")
+  steps: int = setting(2000, "Iterations, each a drive and its updates.")
   robots: int = setting(64, "Robots that drive side by side.", low=1, divided=True)
   frames: int = setting(24, "Depth images in a drive, and so steps of the GRU.", low=1)
-  replay: int = setting(8, "Drives that are kept.", low=1)
-  updates: int = setting(8, "Gradient steps after each drive.", low=1)
+  replay: int = setting(16, "Drives that are kept.", low=1)
+  updates: int = setting(12, "Gradient steps after each drive.", low=1)
   batch: int = setting(24, "Robots' drives in a gradient step.", low=1, divided=True)
-  sideways: float = setting(0.25, "How far its obstacles may lie off the centre line.", high=0.4)
+  sideways: float = setting(0.15, "How far its obstacles may lie off the centre line.", high=0.4)
   first_level: float = setting(0.4, "Difficulty of its first courses.", high=1)
-  top_level: float = setting(0.8, "Highest difficulty of its courses.", high=1)
+  top_level: float = setting(0.7, "Highest difficulty of its courses.", high=1)
   rate: float = setting(2e-3, "Learning rate at the start.")
   last_rate: float = setting(5e-5, "And at the end.")
   trunk_rate: float = setting(0.1, "The actor's rate, as a share of the depth encoder's.")
@@ -44,13 +44,14 @@ class StudentConfig:
   tolerance: float = setting(
     0.6, "A predicted bearing that errs by more gives way to the true one."
   )
-  led: float = setting(0.15, "Share of the run over which the teacher's lead fades out.", high=1)
+  led: float = setting(0.05, "Share of the run over which the teacher's lead fades out.", high=1)
 
 
 class Frame(NamedTuple):
   """An image, and `[REFRESH, ...]` of what followed it."""
 
   image: jax.Array
+  up: jax.Array
   first: jax.Array  # Of an episode.
   motion: jax.Array
   place: jax.Array
@@ -88,7 +89,6 @@ class Student:
   """Its `data` is the teacher's weights."""
 
   config: StudentConfig
-  camera: EyeConfig
   policy: Deployed
   task: Parkour
 
@@ -132,7 +132,7 @@ class Student:
     """Over `[batch, frames]`, from the GRU's state at the start of each drive."""
     config, vision = self.config, Vision(self.policy.config).bind({"params": weights["vision"]})
     felt = deployed.felt(weights, frames.proprio[:, :, 0], frames.adapted[0][:, :, 0])
-    glances = vision.glance(frames.image.astype(jnp.float32), felt)
+    glances = vision.glance(frames.image.astype(jnp.float32), frames.up, felt)
 
     def remember(memory: jax.Array, frame: Tree) -> Tree:
       first, *seen = frame
@@ -152,8 +152,8 @@ class Student:
     }
     total = jnp.stack(list(errors.values())) @ jnp.array([1, config.heading, config.latent])
     if self.policy.config.reckon:
-      off = abs(memories[..., -3:] - frames.place).mean((0, 1))
-      errors |= dict(zip(("error_along", "error_across", "error_of_yaw"), off, strict=True))
+      off = abs(vision.unpack(memories)[1] - frames.place).mean((0, 1))
+      errors |= {f"{name}_error": x for name, x in zip(reckoning.PARTS, off, strict=True)}
       total += config.place * off @ reckoning.IMPORTANCE
     return total, errors
 
@@ -168,14 +168,19 @@ class Student:
     reset_key, eye_key, lead_key = jax.random.split(key, 3)
     runner = self.task.reset(reset_key, previous)
     led = jax.random.uniform(lead_key) * self.config.led * self.config.steps > iteration
-    return Pupil(runner, Eye.draw(self.camera, eye_key, runner.body), self.policy.blank.memory, led)
+    return Pupil(
+      runner, Eye.draw(self.policy.camera, eye_key, runner.body), self.policy.blank.memory, led
+    )
 
   def _drive(
     self, teaching: Tree, weights: Tree, key: jax.Array, pupils: Pupil, iteration: jax.Array | int
   ) -> tuple[Pupil, tuple[jax.Array, Frame], Metrics]:
     def frame(pupil: Pupil, key: jax.Array) -> tuple[Pupil, tuple[Frame, Metrics]]:
       look_key, step_key, reset_key = jax.random.split(key, 3)
-      runner, depth = pupil.runner, pupil.eye.look(self.camera, look_key, pupil.runner.course)
+      runner, depth = (
+        pupil.runner,
+        pupil.eye.look(self.policy.camera, look_key, pupil.runner.course),
+      )
       sight = self.policy.see(weights, pupil.memory, depth, runner.proprio, runner.history)
       steering = mixed_bearings(sight.bearings, runner.bearings, self.config.tolerance)
 
@@ -199,10 +204,11 @@ class Student:
       )
       proprio, adapted, taught, terrain, counts = noted
       image, first = eye.encode(depth).astype(jnp.float16), runner.steps == 0
+      up = eye.upward(self.policy.camera, runner.history)
       motion = reckoning.motion(weights, runner.proprio, runner.history)
       record = Frame(
-        image, first, motion, jnp.append(runner.to_waypoints[0], runner.pose[2]), proprio, adapted,
-        runner.bearings, terrain[0], taught, counts,
+        image, up, first, motion, reckoning.true_place(runner), proprio,
+        adapted, runner.bearings, terrain[0], taught, counts,
       )  # fmt: skip
       pupil = Pupil(after, camera, sight.memory, pupil.is_led)
       return geometry.select(over, self._reset(reset_key, after, iteration), pupil), (

@@ -11,11 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
 
-from xnav.parkour import reckoning
+from xnav.parkour import eye, reckoning
 from xnav.parkour.networks import TERRAIN_CODE
 from xnav.settings import setting
 
-_DOUBT = np.array([2.0, 2.0, 4.0], np.float32)  # Logits, so that at first it goes by reckoning.
+_DOUBT = np.array(
+  [2.0, 4.5, 4.0, 2.0], np.float32
+)  # Logits, so that at first it goes by reckoning.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +29,7 @@ class VisionConfig:
   second_stride: int = setting(2, "The second's stride.", low=1, high=3)
   features: int = setting(64, "Size of an image's features, and of the GRU's input.", low=1)
   memory: int = setting(192, "Size of the GRU's state.", low=1)
+  relief: bool = setting(False, "Show the CNN each point's height, as well as its depth.")
   reckon: bool = setting(False, "Track the waypoint by dead reckoning, which the GRU corrects.")
 
 
@@ -63,34 +66,40 @@ class Vision(nn.Module):
     self.fusion = [nn.Dense(128), nn.Dense(config.features)]
     self.cell = nn.GRUCell(config.memory)
     self.head = nn.Dense(TERRAIN_CODE + 2, kernel_init=nn.initializers.normal(0.01))
-    self.correction = nn.Dense(2 * 3, kernel_init=nn.initializers.normal(0.01))
+    self.correction = nn.Dense(2 * len(reckoning.PARTS), kernel_init=nn.initializers.normal(0.01))
 
-  def glance(self, images: jax.Array, proprio: jax.Array) -> jax.Array:
+  def glance(self, images: jax.Array, up: jax.Array, proprio: jax.Array) -> jax.Array:
     """The GRU's input, from `[..., H, W]` encoded images and what the robot feels."""
-    x, window = self.first(4 * images[..., None]), (self.config.pool,) * 2
+    x = eye.with_relief(images, up) if self.config.relief else images[..., None]
+    x, window = self.first(4 * x), (self.config.pool,) * 2
     x = nn.max_pool(x, window, window) if self.config.pool > 1 else x
     x = nn.elu(self.second(nn.elu(x))).reshape(*images.shape[:-2], -1)
     x = nn.elu(self.image[1](nn.elu(self.image[0](x))))
     return self.fusion[1](nn.elu(self.fusion[0](jnp.concatenate([x, proprio], axis=-1))))
 
+  def unpack(self, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return memory[..., : self.config.memory], memory[..., self.config.memory :]
+
   def remember(self, memory: jax.Array, glance: jax.Array, motion: jax.Array) -> jax.Array:
     if not self.config.reckon:
       return self.cell(memory, glance)[0]
-    place = reckoning.advance(memory[..., -3:], motion)
-    state, _ = self.cell(memory[..., :-3], jnp.hstack([glance, place * reckoning.IMPORTANCE]))
+    state, place = self.unpack(memory)
+    place = reckoning.advance(place, motion)
+    state, _ = self.cell(state, jnp.hstack([glance, place * reckoning.IMPORTANCE]))
     seen, trust = jnp.split(self.correction(state), 2, axis=-1)
     place += nn.sigmoid(3 * trust - _DOUBT) * (seen / reckoning.IMPORTANCE - place)
     return jnp.hstack([state, place])
 
   def read(self, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The terrain code, and the bearings of the next two waypoints."""
-    terrain, bearings = jnp.split(self.head(memory[..., : self.config.memory]), [TERRAIN_CODE], -1)
+    state, place = self.unpack(memory)
+    terrain, bearings = jnp.split(self.head(state), [TERRAIN_CODE], axis=-1)
     if self.config.reckon:
-      bearings = jnp.stack([reckoning.bearing(memory[..., -3:]), bearings[..., 1]], axis=-1)
+      bearings = jnp.stack([reckoning.bearing(place), bearings[..., 1]], axis=-1)
     return jnp.tanh(terrain), bearings
 
   def __call__(
-    self, memory: jax.Array, image: jax.Array, proprio: jax.Array, motion: jax.Array
+    self, memory: jax.Array, image: jax.Array, up: jax.Array, proprio: jax.Array, motion: jax.Array
   ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    memory = self.remember(memory, self.glance(image, proprio), motion)
+    memory = self.remember(memory, self.glance(image, up, proprio), motion)
     return memory, *self.read(memory)

@@ -12,7 +12,6 @@ from xnav.parkour import courses
 from xnav.parkour import policy as policies
 from xnav.parkour.config import Test
 from xnav.parkour.courses import GAP, HURDLE, OBSTACLES, STEP
-from xnav.parkour.deployed import Deployed
 from xnav.parkour.evaluation import Examiner, Result, Trial
 from xnav.progress import progress
 from xnav.robots.physics import choose_engine
@@ -48,7 +47,7 @@ def assess_and_write(
   engine, config = choose_engine(test.physics), policy.config
   tested = {"teacher": (Examiner(engine), policy.teacher)}
   if policy.student:
-    tested["student"] = Examiner(engine, Deployed(config.vision), config.camera), policy.student
+    tested["student"] = Examiner(engine, config.deployed), policy.student
   metrics: Metrics = {"physics": engine, "episodes": test.episodes}
   table, curves = [], {}
   for who, (examiner, weights) in tested.items():

@@ -10,7 +10,6 @@ import numpy as np
 from xnav.legged.rig import CONTROL_DT
 from xnav.parkour import eye, observation
 from xnav.parkour import policy as policies
-from xnav.parkour.deployed import Deployed
 from xnav.parkour.rig import RIG
 from xnav.parkour.task import MAX_OFFSET, SCALES
 from xnav.runs import exports
@@ -24,7 +23,7 @@ def export(task: str, out: Path, policy: str | None, settings: Mapping[str, Any]
     raise InputError(f"parkour runs on {robot.name} only, not {settings['robot']!r}")
   if not opened.student:
     raise InputError(f"{policy} holds only a teacher; distil a student before exporting")
-  student, weights = Deployed(opened.config.vision), opened.student
+  student, weights = opened.config.deployed, opened.student
 
   def see(**inputs: jax.Array) -> dict[str, jax.Array]:
     sight = student.see(weights, **inputs)

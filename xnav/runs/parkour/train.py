@@ -11,7 +11,6 @@ from xnav import settings as configs
 from xnav.parkour import policy as policies
 from xnav.parkour.config import PRESETS, Config
 from xnav.parkour.courses import OBSTACLES
-from xnav.parkour.deployed import Deployed
 from xnav.parkour.student import Student
 from xnav.robots.physics import choose_engine
 from xnav.runs.html import Report
@@ -80,7 +79,7 @@ class Recipe:
         top_level=min(config.student.top_level, config.task.course.top_level),
       )
       task = dataclasses.replace(stage.task, config=dataclasses.replace(config.task, course=course))
-      pupil = Student(config.student, config.camera, Deployed(config.vision), task)
+      pupil = Student(config.student, config.deployed, task)
       weights = self._kept_student or call(pupil, "fresh_weights", pupil_key, taught.weights)
       if self._earlier_student:  # What it has learned to see serves a changed teacher too.
         weights = weights | {"vision": self._earlier_student["vision"]}
