@@ -92,7 +92,9 @@ def test_each_method_moves_only_the_tuned_actor_and_lowers_on_mjx(method):
 
 
 @pytest.mark.slow
-def test_the_manuals_gradient_says_that_a_charge_on_speed_leaves_more_way():
+def test_the_manuals_gradient_matches_a_finite_difference():
   (snippet,) = doc_blocks("gradients.md", "python")
   exec(snippet, names := {})
-  assert names["slopes"]["speed"] > 0 > names["slopes"]["position"]
+  way_left = jax.jit(names["way_left"])
+  less, more = (way_left({"position": 10.0, "speed": speed}) for speed in (0.04, 0.06))
+  assert names["slopes"]["speed"] == pytest.approx((more - less) / 0.02, rel=0.25)

@@ -199,8 +199,8 @@ def test_level_ground_has_one_relief_however_the_trunk_is_tilted(roll, pitch):
   camera = eye.Eye(jnp.radians(config.pitch), 1.0, 4, jnp.array(place), jnp.array(rotation))
   depth = camera.look(config, KEY, one_course(courses.FLAT, 0.0))
   up = eye.upward(config, jnp.zeros((10, 53)).at[:, 3:5].set(np.array([roll, pitch])))
-  heights = eye.with_relief(eye.encode(depth), up)[..., 1][depth > 0]
-  assert heights.size > 2000 and abs(heights).max() < 0.01
+  heights = eye.relief(eye.encode(depth), up)[depth > 0]
+  assert heights.size > 2000 and abs(heights).max() < 0.005
 
 
 def test_the_paper_preset_has_the_published_numbers_of_weights():

@@ -55,13 +55,16 @@ class Deployed:
     memory = jnp.zeros(self.config.memory + len(reckoning.PARTS) * self.config.reckon)
     return Sight(memory, jnp.zeros(networks.TERRAIN_CODE), jnp.zeros(2))
 
+  def encode(self, depth: jax.Array) -> jax.Array:
+    return eye.encode(eye.filled(depth) if self.config.relief else depth)
+
   def see(
     self, weights: Tree, memory: jax.Array, depth: jax.Array, proprio: jax.Array, history: jax.Array
   ) -> Sight:
     """Ten times a second, with depth in metres."""
     explicit = networks.estimate(weights["estimator"], weights["statistics"]["actor"], proprio)
     up, motion = eye.upward(self.camera, history), reckoning.motion(weights, proprio, history)
-    inputs = memory, eye.encode(depth), up, felt(weights, proprio, explicit), motion
+    inputs = memory, self.encode(depth), up, felt(weights, proprio, explicit), motion
     return Sight(*Vision(self.config).apply({"params": weights["vision"]}, *inputs))
 
   def act(

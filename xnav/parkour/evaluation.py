@@ -118,6 +118,7 @@ class Examiner:
     if self.student:
       depth = attempt.eye.look(self.student.camera, look_key, runner.course)
       depth = jnp.where(attempt.frozen & (runner.steps > 0), attempt.depth, depth)
+      depth = jax.lax.optimization_barrier(depth)  # Or it is rendered anew for each use.
       sight = self.student.see(weights, attempt.memory, depth, runner.proprio, runner.history)
       attempt = attempt.replace(memory=sight.memory, depth=depth)
 

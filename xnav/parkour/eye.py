@@ -46,18 +46,20 @@ def upward(config: EyeConfig, history: jax.Array) -> jax.Array:
   return geometry.rotation(roll, pitch, 0.0)[2] @ geometry.rotation(0, jnp.radians(config.pitch), 0)
 
 
-def with_relief(images: jax.Array, up: jax.Array) -> jax.Array:
-  """Encoded `[..., H, W]` images, and as a second channel each point's height above the feet.
+def filled(depth: jax.Array) -> jax.Array:
+  """A pixel with no reading takes its neighbour's."""
+  return jnp.where(depth > 0, depth, jnp.hstack([depth[:, 1:], depth[:, -2:-1]]))
+
+
+def relief(images: jax.Array, up: jax.Array) -> jax.Array:
+  """The height above the feet of each point in encoded `[..., H, W]` images.
 
   Level ground then looks the same however the trunk is tilted, which a CNN is slow to learn.
   """
-  beside = jnp.concatenate([images[..., 1:], images[..., -2:-1]], axis=-1)
-  images = jnp.where(images < 0.5, images, beside)  # Fills most holes.
-  rows, columns = np.mgrid[:HEIGHT, :WIDTH]
+  rows, columns = np.ogrid[:HEIGHT, :WIDTH]
   x, y, z = (up[..., axis, None, None] for axis in range(3))
   rise = x + y * ((CENTRE_X - columns) / FOCAL_X) + z * ((CENTRE_Y - rows) / FOCAL_Y)
-  heights = FAR * (images + 0.5) * rise + _LENS_HEIGHT
-  return jnp.stack([images, 2 * jnp.clip(heights, -0.4, 0.4)], axis=-1)
+  return jnp.clip(FAR * (images + 0.5) * rise + _LENS_HEIGHT, -0.4, 0.4)
 
 
 class Eye(struct.PyTreeNode):

@@ -66,6 +66,7 @@ class Frame(NamedTuple):
 class Pupil(struct.PyTreeNode):
   runner: Runner
   eye: Eye
+  depth: jax.Array  # The next image. Unless a scan carries it, XLA renders it anew for each use.
   memory: jax.Array
   is_led: jax.Array  # The teacher drives this episode.
 
@@ -96,8 +97,8 @@ class Student:
     return self.policy.fresh_weights(key, teaching)
 
   def init(self, teaching: Tree, key: jax.Array, weights: Tree) -> StudentState:
-    keys = jax.random.split(key, self.config.robots)
-    pupils = jax.vmap(lambda key: self._reset(key, None, 0))(keys)
+    keys = jax.random.split(key, (2, self.config.robots))
+    pupils = jax.vmap(lambda key, other: self._look(key, self._reset(other, None, 0)))(*keys)
     _, drive, _ = jax.eval_shape(self._drive, teaching, weights, key, pupils, 0)
     return StudentState(
       Learner.create(self._optimiser(0), {name: weights[name] for name in _TRAINED}),
@@ -168,9 +169,11 @@ class Student:
     reset_key, eye_key, lead_key = jax.random.split(key, 3)
     runner = self.task.reset(reset_key, previous)
     led = jax.random.uniform(lead_key) * self.config.led * self.config.steps > iteration
-    return Pupil(
-      runner, Eye.draw(self.policy.camera, eye_key, runner.body), self.policy.blank.memory, led
-    )
+    camera = Eye.draw(self.policy.camera, eye_key, runner.body)
+    return Pupil(runner, camera, jnp.zeros((eye.HEIGHT, eye.WIDTH)), self.policy.blank.memory, led)
+
+  def _look(self, key: jax.Array, pupil: Pupil) -> Pupil:
+    return pupil.replace(depth=pupil.eye.look(self.policy.camera, key, pupil.runner.course))
 
   def _drive(
     self, teaching: Tree, weights: Tree, key: jax.Array, pupils: Pupil, iteration: jax.Array | int
@@ -179,7 +182,7 @@ class Student:
       look_key, step_key, reset_key = jax.random.split(key, 3)
       runner, depth = (
         pupil.runner,
-        pupil.eye.look(self.policy.camera, look_key, pupil.runner.course),
+        pupil.depth,
       )
       sight = self.policy.see(weights, pupil.memory, depth, runner.proprio, runner.history)
       steering = mixed_bearings(sight.bearings, runner.bearings, self.config.tolerance)
@@ -203,18 +206,16 @@ class Student:
         step, (runner, pupil.eye, jnp.array(False)), given
       )
       proprio, adapted, taught, terrain, counts = noted
-      image, first = eye.encode(depth).astype(jnp.float16), runner.steps == 0
+      image, first = self.policy.encode(depth).astype(jnp.float16), runner.steps == 0
       up = eye.upward(self.policy.camera, runner.history)
       motion = reckoning.motion(weights, runner.proprio, runner.history)
       record = Frame(
         image, up, first, motion, reckoning.true_place(runner), proprio,
         adapted, runner.bearings, terrain[0], taught, counts,
       )  # fmt: skip
-      pupil = Pupil(after, camera, sight.memory, pupil.is_led)
-      return geometry.select(over, self._reset(reset_key, after, iteration), pupil), (
-        record,
-        metrics,
-      )
+      pupil = pupil.replace(runner=after, eye=camera, memory=sight.memory)
+      pupil = geometry.select(over, self._reset(reset_key, after, iteration), pupil)
+      return self._look(look_key, pupil), (record, metrics)
 
     keys = jax.random.split(key, (self.config.robots, self.config.frames))
     after, (frames, metrics) = jax.vmap(lambda *x: jax.lax.scan(frame, *x))(pupils, keys)

@@ -61,6 +61,7 @@ class Vision(nn.Module):
     config = self.config
     layer = functools.partial(nn.Conv, padding="VALID", conv_general_dilated=convolve)
     self.first = layer(config.channels, (config.kernel,) * 2, config.stride)
+    self.first_of_relief = layer(config.channels, (config.kernel,) * 2, config.stride)
     self.second = layer(2 * config.channels, (3, 3), config.second_stride)
     self.image = [nn.Dense(128), nn.Dense(config.features)]
     self.fusion = [nn.Dense(128), nn.Dense(config.features)]
@@ -70,8 +71,9 @@ class Vision(nn.Module):
 
   def glance(self, images: jax.Array, up: jax.Array, proprio: jax.Array) -> jax.Array:
     """The GRU's input, from `[..., H, W]` encoded images and what the robot feels."""
-    x = eye.with_relief(images, up) if self.config.relief else images[..., None]
-    x, window = self.first(4 * x), (self.config.pool,) * 2
+    x, window = self.first(4 * images[..., None]), (self.config.pool,) * 2
+    if self.config.relief:  # XLA is slow to interleave it with the depth as a second channel.
+      x += self.first_of_relief(6 * eye.relief(images, up)[..., None])
     x = nn.max_pool(x, window, window) if self.config.pool > 1 else x
     x = nn.elu(self.second(nn.elu(x))).reshape(*images.shape[:-2], -1)
     x = nn.elu(self.image[1](nn.elu(self.image[0](x))))

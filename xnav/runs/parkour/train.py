@@ -35,7 +35,8 @@ class Recipe:
     self.request, config = request, configs.choose(PRESETS, request.preset)
     self._initial = initial = policies.load(request.policy) if request.policy else None
     if initial is not None:
-      config = configs.override(config, configs.named(initial.config, policies.STUDENT_SHAPE))
+      if initial.student:
+        config = configs.override(config, configs.named(initial.config, policies.STUDENT_SHAPE))
       config = inherit(
         configs.override(config, _FINE_TUNING),
         configs.named(initial.config, policies.TEACHER_SHAPE),
