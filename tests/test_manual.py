@@ -1,4 +1,7 @@
-"""The manual's commands run from a wheel. Its snippets run beside each method's tests."""
+"""The manual's commands run from a wheel. Its snippets run beside each method's tests.
+
+Set XNAV_TEST_PYTHON to install it under another Python.
+"""
 
 import importlib.util
 import json
@@ -44,7 +47,8 @@ def commands(page, program):
   return [shlex.join(shlex.split(line, comments=True)) for line in lines]
 
 
-def install(package, folder, python=sys.executable):
+def install(package, folder):
+  python = os.environ.get("XNAV_TEST_PYTHON", sys.executable)
   subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
   subprocess.run([folder / "venv/bin/pip", "install", "--quiet", package], check=True)
   return folder / "venv/bin/xnav"
@@ -138,8 +142,6 @@ def test_training_from_the_shipped_policy_keeps_its_skill(tmp_path):
 
 @pytest.mark.slow
 def test_it_navigates_once_installed_from_git(users_files):
-  """Set XNAV_TEST_PYTHON to install it under another Python."""
-  python = os.environ.get("XNAV_TEST_PYTHON", sys.executable)
-  program = install(f"git+{ROOT.as_uri()}", users_files, python)
+  program = install(f"git+{ROOT.as_uri()}", users_files)
   start(program, ["navigate", "--out=drive", "--scene=office.yaml"], users_files).communicate()
   assert json.loads((users_files / "drive/metrics.json").read_text())["success"] == 1
