@@ -23,7 +23,6 @@ from xnav.world.atlas import build_atlas
 
 _EPISODES = flags.DEFINE_integer("episodes", 50, "For each generator.")
 _POLICY = flags.DEFINE_string("policy", "navigation", "A shipped policy's name or a folder.")
-_POSE = flags.DEFINE_bool("pose", True, "The client sends its pose.")
 _SLOTS = 16
 
 
@@ -58,7 +57,7 @@ def drive_remotely(driver: Driver, trials: list[Trial], address: str) -> list[Re
   while len(results) < len(trials):
     keys = jax.random.split(jax.random.key(step := step + 1), len(playing))
     depth, poses, goals = jax.device_get(photograph(keys, episodes))
-    fields = client.step_fields(goals, step * CONTROL_DT, poses if _POSE.value else None)
+    fields = client.step_fields(goals, step * CONTROL_DT, poses)
     files = {"image": colour, "depth": client.encode_depth(depth)}
     reply = requests.post(f"{address}/pointgoal_step", fields, files=files).json()
     episodes, trace = move(episodes, np.float32(reply["command"]))

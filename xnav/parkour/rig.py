@@ -39,6 +39,10 @@ class Touch(NamedTuple):
 class CourseRig(Rig):
   """Each half of the body has boxes of its own, which are moved onto its nearest blocks."""
 
+  @property
+  def trunk_mass(self) -> float:
+    return float(self.model.body_mass[1])
+
   def furnish(self, spec: mujoco.MjSpec) -> None:
     for end in _ENDS:
       for slot in range(_PER_END):

@@ -26,7 +26,6 @@ _MISSED = 0.5  # m past a waypoint that was not reached.
 _HEADWAY = 0.1  # m.
 _OVERTURNED = 1.5  # rad.
 _COMMAND_STEPS = 300
-_TRUNK_MASS = 6.921  # kg.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Parkour:
     u, least = self.config.randomisation * draws, RIG.robot.delay[0]
     make_up = MakeUp(
       friction=1.3 + 0.7 * u[0],
-      trunk_mass=1 + 1.5 * (1 + u[1]) / _TRUNK_MASS,
+      trunk_mass=1 + 1.5 * (1 + u[1]) / RIG.trunk_mass,
       trunk_shift=0.05 * u[2:5] / RIG.height,
       strength=1 + 0.2 * u[5:17],
       damping=1 + 0.2 * u[17:29],
@@ -168,7 +167,7 @@ class Parkour:
   def parts(self, runner: Runner) -> dict[str, jax.Array]:
     """The 753 published entries, as `observation.PARTS`."""
     body, make_up = runner.body, runner.body.make_up
-    mass, shift = _TRUNK_MASS * (make_up.trunk_mass - 1), RIG.height * make_up.trunk_shift
+    mass, shift = RIG.trunk_mass * (make_up.trunk_mass - 1), RIG.height * make_up.trunk_shift
     gains = [scale - 1 for scale in make_up.gains]
     return {
       "proprio": runner.proprio,
