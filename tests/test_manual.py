@@ -25,21 +25,21 @@ from xnav.cli.main import main
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NAVIGATION = (
-  "--layouts=1 --goals=4 --pretraining.steps=1 --posttraining.steps=1 --posttraining.robots=6"
-)
+NAVIGATION = "--layouts=1 --goals=4 --posttraining.steps=1 --posttraining.robots=6"
 SKILLS = "--grounding.steps=1 --skills.steps=1 --skills.robots=8 --goals.steps=0 --latents=2"
 SHRUNK = {  # Flags that follow a command that begins so.
   "xnav (train|grid|evaluate)": "--episodes=1",
   "xnav (train|grid) navigation": NAVIGATION,
+  "xnav (train|grid) navigation(?!.*--policy)": "--pretraining.steps=1",
   "xnav (train|grid) (walk|velstand)": "--ppo.steps=1 --ppo.robots=8",
   "xnav train parkour": "--teacher.steps=1 --teacher.robots=8 --student.steps=1 --student.robots=4",
   "xnav (train|grid) skills": SKILLS,
   "xnav evaluate traversability": "--layouts=1 --views=1 --trails=0 --driving_seconds=5",
   "xnav record": "--seconds=5",
   "xnav serve": "--port=0",
-  ".*--coordinator": "--coordinator= --processes=1 --process=0",  # test_grids has two hosts.
+  ".*--coordinator": "--coordinator= --processes=1 --process=0 --out=run",  # Two hosts: test_grids.
 }
+PROGRESS = re.compile(r"[^:]+: (\d+ s so far|\d+%)|.* \(\d+ more to come\)")
 
 
 def commands(page, program):
@@ -111,7 +111,7 @@ def test_a_pages_commands_run_from_the_wheel_without_warnings(page, from_wheel, 
         requests.post(f"{process.stdout.readline().split()[-1]}/shutdown")
       errors = process.communicate()[1]
     assert process.returncode == 0, f"{line}\n{errors}"
-    assert all(re.match(r"[^:]+: (\d+ s so far|\d+%)", x) for x in errors.splitlines()), errors
+    assert [x for x in errors.splitlines() if not PROGRESS.match(x)] == []
 
 
 @pytest.mark.slow

@@ -171,3 +171,26 @@ print(jax.jit(jax.vmap(fall))(jax.numpy.tile(model.qpos0, (5000, 1)))[-1, 2])
   unset = {k: x for k, x in os.environ.items() if k != "PJRT_NPROC"}
   speed = subprocess.check_output([sys.executable, "-c", code], timeout=60, env=unset)
   assert float(speed) == pytest.approx(-9.81 * 0.002)
+
+
+def test_a_second_process_reuses_the_program_that_calls_c_mujoco_with_its_own_model(tmp_path):
+  script = """
+import sys, jax, jax.numpy as jnp, mujoco
+from xnav.robots import rigid
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+model = mujoco.MjModel.from_xml_string(
+  "<mujoco><worldbody><body><freejoint/><geom size='1'/></body></worldbody></mujoco>"
+)
+model.opt.gravity[2], events = float(sys.argv[1]), []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+def fall():
+  state = rigid.at_rest(model, jnp.array(model.qpos0, "float32"))
+  return rigid.simulate("mujoco", model, {}, state, jnp.zeros((500, 0)))[0].qvel[2]
+print(round(float(jax.jit(fall)()), 3), sum(event.endswith("cache_misses") for event in events))
+"""
+  kept = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+  first, second = (
+    subprocess.check_output([sys.executable, "-c", script, gravity], env=kept, text=True).split()
+    for gravity in ("-10", "-3")
+  )
+  assert (first, second) == (["-10.0", "1"], ["-3.0", "0"])
