@@ -15,6 +15,7 @@ from xnav.navigation import diffusion, gqrm, policy
 from xnav.navigation.differentiable import CostConfig
 from xnav.navigation.legs import mover
 from xnav.navigation.task import Task
+from xnav.nets.activations import gelu
 from xnav.robots.bodies import DINGO
 from xnav.runs.placement import call, run_chunk
 
@@ -98,3 +99,9 @@ def test_the_manuals_gradient_matches_a_finite_difference():
   way_left = jax.jit(names["way_left"])
   less, more = (way_left({"position": 10.0, "speed": speed}) for speed in (0.04, 0.06))
   assert names["slopes"]["speed"] == pytest.approx((more - less) / 0.02, rel=0.25)
+
+
+def test_gelu_and_its_slope_match_jaxs():
+  x, stock = jnp.linspace(-9, 9, 181), functools.partial(jax.nn.gelu, approximate=False)
+  ours, theirs = (jax.vmap(jax.value_and_grad(f))(x) for f in (gelu, stock))
+  np.testing.assert_allclose(ours, theirs, atol=3e-6)

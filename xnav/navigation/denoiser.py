@@ -12,6 +12,7 @@ from xnav.navigation.embodiment import Conditioning
 from xnav.navigation.encoder import GOAL_SLOTS
 from xnav.navigation.eyes import EyesConfig
 from xnav.navigation.paths import WAYPOINTS
+from xnav.nets.activations import gelu
 from xnav.nets.decoder import DecoderLayer, Memory, layer_norm
 from xnav.settings import setting
 
@@ -136,7 +137,7 @@ class QNetwork(nn.Module):
     memories = trunk.remember(goal, scene, conditioning).tokens
     conditioning = conditioning._replace(offset=conditioning.offset + offset)
     features = trunk(memories, actions, conditioning, causal=False)
-    pooled = nn.gelu(nn.Dense(width)(features.reshape(len(actions), -1)), approximate=False)
+    pooled = gelu(nn.Dense(width)(features.reshape(len(actions), -1)))
     return nn.Dense(1 + self.config.shared_trunk, kernel_init=nn.initializers.normal(0.01))(
       pooled
     ).T

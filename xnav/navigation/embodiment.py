@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from xnav.nets.activations import gelu
 from xnav.robots.bodies import KINDS, Form
 
 _GAIN = 0.3  # The critic's large steps also move the actor through these weights.
@@ -47,7 +48,7 @@ class Embodiment(nn.Module):
     token = None if self.method == "film" else code
     if self.method == "concat":
       return Conditioning(token=token)
-    hidden = nn.gelu(nn.Dense(self.width, name="offset_in")(code), approximate=False)
+    hidden = gelu(nn.Dense(self.width, name="offset_in")(code))
     offset = nn.Dense(self.width, kernel_init=nn.initializers.zeros, name="offset_out")(hidden)
     film = nn.Dense(2 * self.width, kernel_init=nn.initializers.zeros, name="film")(code)
     return Conditioning(offset, film[: self.width], film[self.width :], token)

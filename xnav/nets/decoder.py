@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
+from xnav.nets.activations import gelu
 from xnav.nets.linear import Linear
 
 Memory = tuple[jax.Array, jax.Array]  # Keys and values of one layer, each [S, width].
@@ -60,7 +61,7 @@ class DecoderLayer(nn.Module):
 
     def feed(x: jax.Array) -> jax.Array:
       x = self.feed_in(x)
-      return self.feed_out(nn.relu(x) if self.post_norm else nn.gelu(x, approximate=False))
+      return self.feed_out(nn.relu(x) if self.post_norm else gelu(x))
 
     norms = self.self_norm, self.cross_norm, self.feed_norm
     for norm, branch in zip(norms, (among_themselves, to_memory, feed), strict=True):

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
 
+from xnav.nets.activations import gelu
 from xnav.nets.decoder import attend
 from xnav.nets.linear import Linear
 from xnav.settings import setting
@@ -42,7 +43,7 @@ class Block(nn.Module):
     mixed = Linear(config.width, name="out")(attend(query, key, value, config.heads))
     x += self.param("attention_gain", ones, (config.width,)) * mixed
     hidden = Linear(config.hidden, name="feed_in")(nn.LayerNorm(1e-6, name="feed_norm")(x))
-    fed = Linear(config.width, name="feed_out")(nn.gelu(hidden, approximate=False))
+    fed = Linear(config.width, name="feed_out")(gelu(hidden))
     return x + self.param("feed_gain", ones, (config.width,)) * fed
 
 

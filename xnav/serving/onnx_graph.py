@@ -115,7 +115,7 @@ class _Graph:
   def _apply(self, step: Any, inputs: list[Any]) -> Sequence[Any]:
     kind, options = step.primitive.name, step.params
     if kind == "scan":
-      return self._scan(inputs, options)
+      return self._scan(step, inputs)
     if kind in _UNCHANGED:
       return inputs
     if inner := options.get("jaxpr") or options.get("call_jaxpr"):
@@ -152,7 +152,6 @@ class _Graph:
       "rsqrt": lambda: node("Reciprocal", node("Sqrt", x)),
       "square": lambda: node("Mul", x, x),
       "integer_pow": lambda: node("Pow", x, options["y"] * one),
-      "erfc": lambda: node("Sub", one, node("Erf", x)),
       "shift_left": lambda: node("Mul", x, one << inputs[1]),
       "clamp": lambda: node("Min", node("Max", inputs[1], x), inputs[2]),
       "convert_element_type": lambda: self.cast(x, out.dtype),
@@ -243,8 +242,13 @@ class _Graph:
       "Reshape", self.node("ScatterElements", flat, places, update, reduction=how), x.shape
     )
 
-  def _scan(self, inputs: list[Any], options: Any) -> list[Any]:
-    fixed, carried, body = options["num_consts"], options["num_carry"], options["jaxpr"]
+  def _scan(self, step: Any, inputs: list[Any]) -> list[Any]:
+    def unstacked(variables: Any, inside: Any) -> int:  # JAX's own counts differ by version.
+      return sum(x.aval.ndim == y.ndim for x, y in zip(variables, inside, strict=True))
+
+    options, body = step.params, step.params["jaxpr"]
+    carried = unstacked(step.outvars, body.out_avals)
+    fixed = unstacked(step.invars, body.in_avals) - carried
     carry, rows = inputs[fixed : fixed + carried], {}
     for index in range(options["length"])[:: -1 if options["reverse"] else 1]:
       sliced = self.call(lambda *xs, i=index: [x[i] for x in xs], *inputs[fixed + carried :])
