@@ -32,7 +32,7 @@ def servos(x):
 
 def course(x):
   task = Parkour(TaskConfig(), "mjx")
-  runner = task.begin(KEY, courses.make(KEY, jnp.int32(courses.RAMP), x, 0.4))
+  runner = task.begin(KEY, courses.make(KEY, jnp.int32(courses.RAMP), x, 0.4), 0.4)
   return task.step(KEY, runner, x * jnp.ones(12))
 
 

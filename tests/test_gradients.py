@@ -97,8 +97,8 @@ def test_the_manuals_gradient_matches_a_finite_difference():
   (snippet,) = doc_blocks("gradients.md", "python")
   exec(snippet, names := {})
   way_left = jax.jit(names["way_left"])
-  less, more = (way_left({"position": 10.0, "speed": speed}) for speed in (0.04, 0.06))
-  assert names["slopes"]["speed"] == pytest.approx((more - less) / 0.02, rel=0.25)
+  less, more = (way_left({"position": 10.0, "speed": speed}) for speed in (0.048, 0.05))
+  assert names["slopes"]["speed"] == pytest.approx((more - less) / 0.002, rel=0.1)
 
 
 def test_gelu_and_its_slope_match_jaxs():

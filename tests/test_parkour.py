@@ -274,7 +274,7 @@ def test_dead_reckoning_follows_the_simulator_over_hurdles():
 def test_the_shipped_pair_gets_on_and_the_student_looks(tmp_path):
   metrics = xnav.evaluate("parkour", tmp_path, episodes=16)
   seeing = (metrics["student_progress_hurdle"] + metrics["student_progress_gap"]) / 2
-  assert metrics["teacher_progress"] > 0.7 and metrics["student_progress"] > 0.45
+  assert metrics["teacher_progress"] > 0.75 and metrics["student_progress"] > 0.72
   assert metrics["frozen_depth_progress"] < seeing / 2
 
 
