@@ -98,7 +98,7 @@ def test_the_manuals_gradient_matches_a_finite_difference():
   exec(snippet, names := {})
   way_left = jax.jit(names["way_left"])
   less, more = (way_left({"position": 10.0, "speed": speed}) for speed in (0.048, 0.05))
-  assert names["slopes"]["speed"] == pytest.approx((more - less) / 0.002, rel=0.1)
+  np.testing.assert_allclose(names["slopes"]["speed"], (more - less) / 0.002, rtol=0.1)
 
 
 def test_gelu_and_its_slope_match_jaxs():
