@@ -55,16 +55,20 @@ class Deployed:
     memory = jnp.zeros(self.config.memory + len(reckoning.PARTS) * self.config.reckon)
     return Sight(memory, jnp.zeros(networks.TERRAIN_CODE), jnp.zeros(2))
 
-  def encode(self, depth: jax.Array) -> jax.Array:
-    return eye.encode(eye.filled(depth) if self.config.relief else depth)
+  def prepare(
+    self, weights: Tree, depth: jax.Array, proprio: jax.Array, history: jax.Array
+  ) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The encoded image, which way was up in it, and the motion since the last."""
+    image = eye.encode(eye.filled(depth) if self.config.relief else depth)
+    return image, eye.upward(self.camera, history), reckoning.motion(weights, proprio, history)
 
   def see(
     self, weights: Tree, memory: jax.Array, depth: jax.Array, proprio: jax.Array, history: jax.Array
   ) -> Sight:
     """Ten times a second, with depth in metres."""
     explicit = networks.estimate(weights["estimator"], weights["statistics"]["actor"], proprio)
-    up, motion = eye.upward(self.camera, history), reckoning.motion(weights, proprio, history)
-    inputs = memory, self.encode(depth), up, felt(weights, proprio, explicit), motion
+    image, up, motion = self.prepare(weights, depth, proprio, history)
+    inputs = memory, image, up, felt(weights, proprio, explicit), motion
     return Sight(*Vision(self.config).apply({"params": weights["vision"]}, *inputs))
 
   def act(

@@ -41,7 +41,7 @@ class CourseRig(Rig):
 
   @property
   def trunk_mass(self) -> float:
-    return float(self.model.body_mass[1])
+    return float(self.model.body_mass[self.model.jnt_bodyid[0]])
 
   def furnish(self, spec: mujoco.MjSpec) -> None:
     for end in _ENDS:

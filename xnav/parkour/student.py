@@ -180,11 +180,9 @@ class Student:
   ) -> tuple[Pupil, tuple[jax.Array, Frame], Metrics]:
     def frame(pupil: Pupil, key: jax.Array) -> tuple[Pupil, tuple[Frame, Metrics]]:
       look_key, step_key, reset_key = jax.random.split(key, 3)
-      runner, depth = (
-        pupil.runner,
-        pupil.depth,
-      )
-      sight = self.policy.see(weights, pupil.memory, depth, runner.proprio, runner.history)
+      runner = pupil.runner
+      sensed = pupil.depth, runner.proprio, runner.history
+      sight = self.policy.see(weights, pupil.memory, *sensed)
       steering = mixed_bearings(sight.bearings, runner.bearings, self.config.tolerance)
 
       def step(carry: Tree, given: Tree) -> tuple[Tree, Tree]:
@@ -206,12 +204,10 @@ class Student:
         step, (runner, pupil.eye, jnp.array(False)), given
       )
       proprio, adapted, taught, terrain, counts = noted
-      image, first = self.policy.encode(depth).astype(jnp.float16), runner.steps == 0
-      up = eye.upward(self.policy.camera, runner.history)
-      motion = reckoning.motion(weights, runner.proprio, runner.history)
+      image, up, motion = self.policy.prepare(weights, *sensed)
       record = Frame(
-        image, up, first, motion, reckoning.true_place(runner), proprio,
-        adapted, runner.bearings, terrain[0], taught, counts,
+        image.astype(jnp.float16), up, runner.steps == 0, motion, reckoning.true_place(runner),
+        proprio, adapted, runner.bearings, terrain[0], taught, counts,
       )  # fmt: skip
       pupil = pupil.replace(runner=after, eye=camera, memory=sight.memory)
       pupil = geometry.select(over, self._reset(reset_key, after, iteration), pupil)

@@ -15,9 +15,8 @@ from xnav.parkour import eye, reckoning
 from xnav.parkour.networks import TERRAIN_CODE
 from xnav.settings import setting
 
-_DOUBT = np.array(
-  [2.0, 4.5, 4.0, 2.0], np.float32
-)  # Logits, so that at first it goes by reckoning.
+# Logits, so that at first it goes by reckoning.
+_DOUBT = np.array([2.0, 4.5, 4.0, 2.0], np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
