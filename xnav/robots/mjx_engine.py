@@ -1,12 +1,4 @@
-"""MJX, reverse-differentiable at any number of solver iterations.
-
-MJX's solver is a `while_loop`, which has no reverse mode. So it runs without gradients, and the
-derivative of its answer comes from the condition that the answer meets:
-
-    M qacc = f_smooth + J^T D (aref - J qacc),   with D zero on rows that carry no force.
-
-That holds for contacts in pyramidal cones, limits and equalities, but not for joint friction.
-"""
+"""MJX's collisions and dynamics, with a constraint solver that is quicker and differentiable."""
 
 import contextlib
 import functools
@@ -16,7 +8,9 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
+from xnav.robots import contact_solver
 from xnav.robots.state import State
+from xnav.types import InputError
 
 with contextlib.redirect_stdout(io.StringIO()):  # It announces that the optional Warp is missing.
   from mujoco import mjx
@@ -28,56 +22,50 @@ def simulate(
   """As `rigid.simulate`."""
   device_model, blank = _on_device(model, state.qpos.dtype)
   device_model = device_model.replace(**fields)
+  tolerance = model.opt.tolerance * model.stat.meaninertia * model.nv  # As MuJoCo scales it.
 
   @jax.checkpoint
   def step(state: State, ctrl: jax.Array) -> tuple[State, jax.Array]:
-    data = blank.replace(
-      qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warmstart, ctrl=ctrl
-    )
+    data = blank.replace(qpos=state.qpos, qvel=state.qvel, ctrl=ctrl)
     for stage in (mjx.fwd_position, mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration):
       data = stage(device_model, data)
-    solved = jax.lax.stop_gradient(data)
-    for stage in (mjx.sensor_pos, mjx.sensor_vel, mjx.solve, mjx.sensor_acc):
-      solved = stage(jax.lax.stop_gradient(device_model), solved)
-    mass, rows = mjx.full_m(device_model, data), data._impl
-    stiffness = jnp.where(solved._impl.efc_force != 0, rows.efc_D, 0.0)
-    qacc = _equilibrium(solved.qacc, mass, rows.efc_J, stiffness, rows.efc_aref, data.qfrc_smooth)
-    data = data.replace(qacc=qacc, qfrc_constraint=mass @ qacc - data.qfrc_smooth)
-    # Adding nothing makes the integrator's factorisation wait for the solver's. Two large LAPACK
-    # batches at once each wait on the other's thread, which hangs a machine with two cores.
-    data = data.tree_replace({"_impl.M": rows.M + 0 * solved.qacc[0]})
-    data = mjx.implicit(device_model, data)
-    after = state.replace(qpos=data.qpos, qvel=data.qvel, warmstart=qacc)
-    return after, solved.sensordata
+    problem = _problem(device_model, data)
+    qacc = contact_solver.solve(problem, state.warmstart, model.opt.iterations, tolerance)
+    data = data.tree_replace({"qacc": qacc, "_impl.efc_force": problem.forces(qacc)})
+    sensed = jax.lax.stop_gradient(data)
+    for stage in (mjx.sensor_pos, mjx.sensor_vel, mjx.sensor_acc):
+      sensed = stage(jax.lax.stop_gradient(device_model), sensed)
+    damped = problem.mass + model.opt.timestep * _damping(device_model, data)
+    data = data.replace(qacc=contact_solver.solve_definite(damped, problem.mass @ qacc))
+    data = mjx.euler(device_model, data)
+    return state.replace(qpos=data.qpos, qvel=data.qvel, warmstart=qacc), sensed.sensordata
 
   with jax.default_matmul_precision("highest"):
     return jax.lax.scan(step, state, ctrl)
+
+
+def _problem(model: mjx.Model, data: mjx.Data) -> contact_solver.Problem:
+  rows = data._impl
+  friction = rows.efc_frictionloss[: rows.ne + rows.nf].at[: rows.ne].set(jnp.inf)
+  return contact_solver.Problem(
+    mjx.full_m(model, data), data.qfrc_smooth, rows.efc_J, rows.efc_D, rows.efc_aref, friction
+  )
+
+
+def _damping(model: mjx.Model, data: mjx.Data) -> jax.Array:
+  """In C MuJoCo a servo at its force limit damps nothing. MJX overlooks that."""
+  low, high = model.actuator_forcerange.T
+  inside = (low < data.actuator_force) & (data.actuator_force < high)
+  biases = model.actuator_biasprm * (inside | (model.actuator_forcelimited == 0))[:, None]
+  return -mjx.deriv_smooth_vel(model.replace(actuator_biasprm=biases), data)
 
 
 @functools.cache
 def _on_device(model: mujoco.MjModel, dtype: jnp.dtype) -> tuple[mjx.Model, mjx.Data]:
   del dtype  # Only a key: MJX takes its precision from JAX's x64 switch.
   with jax.ensure_compile_time_eval():
-    return mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
-
-
-@jax.custom_jvp
-def _equilibrium(qacc: jax.Array, *terms: jax.Array) -> jax.Array:
-  """Returns the solver's `qacc`, as a function of M, J, D, aref and f_smooth."""
-  del terms
-  return qacc
-
-
-@_equilibrium.defjvp
-def _equilibrium_jvp(
-  primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
-) -> tuple[jax.Array, jax.Array]:
-  qacc, mass, jacobian, stiffness, *_ = primals
-
-  def imbalance(*terms: jax.Array) -> jax.Array:
-    mass, jacobian, stiffness, aref, smooth = terms
-    return smooth + jacobian.T @ (stiffness * (aref - jacobian @ qacc)) - mass @ qacc
-
-  with jax.default_matmul_precision("highest"):
-    _, push = jax.jvp(imbalance, primals[1:], tangents[1:])
-    return qacc, jnp.linalg.solve(mass + (jacobian.T * stiffness) @ jacobian, push)
+    placed, blank = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
+  if placed._impl.ncap:
+    raise InputError("mjx cannot simulate tendons with capstan friction; use --physics mujoco")
+  flags = placed.opt.disableflags | mjx.DisableBit.EULERDAMP  # `simulate` has done the damping.
+  return placed.tree_replace({"opt.disableflags": flags}), blank
