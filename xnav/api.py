@@ -314,7 +314,7 @@ def keep_compiled() -> None:
     jax.config.update(
       "jax_compilation_cache_dir", str(platformdirs.user_cache_path("xnav") / "jax")
     )
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)  # Small ones add up.
 
 
 def _module(task: str, command: str) -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 import rich.console
 import rich.progress
 
-LINE_SECONDS, _TICK = 4.0, 0.25
+LINE_SECONDS, _TICK = 2.5, 0.25
 _silence = 0.0  # Seconds of work since the last line.
 _open: list[rich.progress.Progress] = []  # Only the last one shows.
 

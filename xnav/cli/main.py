@@ -1,5 +1,6 @@
 """Chooses the command, and turns bad input into one line."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,7 @@ Add --help to a whole command for its flags."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+  gc.set_threshold(100_000)  # Importing and tracing make many objects and little garbage.
   try:
     _dispatch(list(sys.argv[1:] if arguments is None else arguments))
   except HelpRequestedError as text:

@@ -17,6 +17,7 @@ from xnav.navigation.planner import Plan, Planner
 from xnav.navigation.policy import Policy
 from xnav.navigation.suite import Trial, whole_scene_gaps
 from xnav.navigation.task import GOAL_RADIUS, TIME_LIMIT, Episode, Task, Trace
+from xnav.robots import physics
 from xnav.robots.bodies import CONTROL_DT, Body, Robot
 from xnav.settings import setting
 from xnav.types import InputError, Metrics, Tree
@@ -116,7 +117,7 @@ def drive_trials(
     np.array([trial.start for trial in trials], np.float32),
     np.array([trial.goal for trial in trials], np.float32),
   )
-  slots = min(len(trials), _SLOTS)
+  slots = min(len(trials), physics.slots(_SLOTS))
   playing, plans, waiting = np.arange(slots), np.zeros(slots, int), slots
   traces: list[list[Trace]] = [[] for _ in trials]
   moments: list[list[Moment]] = [[] for _ in trials]
@@ -199,8 +200,6 @@ def _think(
   seed: int,
   *slots: Tree,
 ) -> tuple[Episode, jax.Array, Moment]:
-  """Apart from `_drive`, because JAX 0.10 never caches a program that holds a host callback."""
-
   def think(number: jax.Array, plans: jax.Array, setup: Tree, episode: Episode) -> Tree:
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), plans)
     begin_key, sense_key, plan_key = jax.random.split(key, 3)

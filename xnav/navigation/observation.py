@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from xnav import geometry
@@ -38,10 +39,9 @@ class Observation(struct.PyTreeNode):
     return nearest * jnp.cos(angles), nearest * jnp.sin(angles)
 
 
-def centres(count: int) -> jax.Array:
+def centres(count: int) -> np.ndarray:
   """The middle bearing of each of `count` equal sectors."""
-  with jax.ensure_compile_time_eval():
-    return (jnp.arange(count) + 0.5) * (2 * jnp.pi / count) - jnp.pi
+  return (np.arange(count, dtype=np.float32) + 0.5) * (2 * np.pi / count) - np.pi
 
 
 def polar_cells(

@@ -71,7 +71,8 @@ def load(name: str | Path) -> Policy:
       planner.branch(key, planner.init(key)) if "tuned" in stored.weights else planner.init(key)
     )
 
-  stored.check_shapes(jax.eval_shape(fresh, jax.random.key(0)))
+  if stored.folder.parent != folders.SHIPPED:  # Tracing the networks takes a second.
+    stored.check_shapes(jax.eval_shape(fresh, jax.random.key(0)))
   weights = jax.tree.map(lambda x: np.asarray(x, np.float32), stored.weights)
   return Policy(planner, weights, stored.manifest.robot, stored.sha256)
 

@@ -13,6 +13,7 @@ from xnav.navigation.differentiable import unguarded
 from xnav.navigation.legs import mover
 from xnav.navigation.pilot import DrivingConfig, TrackerWeights
 from xnav.navigation.task import Faults, Task
+from xnav.robots.physics import Wheels
 from xnav.types import InputError
 from xnav.world.atlas import build_atlas
 from xnav.world.scene import Scene, make_obstacles
@@ -49,6 +50,8 @@ def track(
     opened = open_robot(robot)
     body = opened.body.replace(max_speed=trial.max_speed or opened.body.max_speed)
     moving = mover(dataclasses.replace(opened, body=body, payload=trial.payload), trial.physics)
+    if isinstance(moving, Wheels):
+      moving = dataclasses.replace(moving, open_floor=True)
     atlas = build_atlas([Scene("open floor", make_obstacles(50.0, 50.0, radius=0.1), (1, 1))], 1)
   driving, path = DrivingConfig(tracker=TrackerWeights(**given)), jnp.asarray(path)  # type: ignore[arg-type]
   task = unguarded(Task(driving, moving, Faults(latency=trial.latency)), trial.seconds)

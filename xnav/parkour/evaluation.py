@@ -17,6 +17,7 @@ from xnav.parkour.deployed import Deployed
 from xnav.parkour.eye import HEIGHT, WIDTH, Eye, EyeConfig
 from xnav.parkour.observation import REFRESH
 from xnav.parkour.task import Parkour, Runner, TaskConfig
+from xnav.robots import physics
 from xnav.types import Tree
 
 SECONDS = 30.0
@@ -72,7 +73,7 @@ class Examiner:
   ) -> list[Result]:
     """A slot whose episode is over takes the next trial."""
     columns = _stacked(trials)
-    weights, playing = jax.device_put(weights), np.arange(min(_SLOTS, len(trials)))
+    weights, playing = jax.device_put(weights), np.arange(min(physics.slots(_SLOTS), len(trials)))
     results: dict[int, Result] = {}
 
     def chosen() -> Trial:

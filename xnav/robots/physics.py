@@ -21,6 +21,11 @@ def choose_engine(name: str = "auto") -> str:
   return "mujoco" if jax.default_backend() == "cpu" else "mjx"
 
 
+def slots(on_cpu: int) -> int:
+  """Robots to test at once. An accelerator steps thousands nearly as fast as one."""
+  return on_cpu if jax.default_backend() == "cpu" else 32 * on_cpu
+
+
 class Reading(NamedTuple):
   pose: jax.Array  # [3]
   velocity: jax.Array  # [2] forward and turning.
@@ -59,12 +64,14 @@ class Planar:
 class Wheels:
   robot: Robot
   engine: str
+  open_floor: bool = False  # Leaves out collisions, which are most of what a gradient compiles.
 
   def spawn(self, key: jax.Array, pose: jax.Array) -> State:
     return wheeled.spawn(self.robot, pose)
 
   def step(self, body: Body, near: Obstacles, state: State, command: jax.Array) -> State:
-    return checked(state, wheeled.step(self.engine, self.robot, near, state, command))
+    obstacles = None if self.open_floor else near
+    return checked(state, wheeled.step(self.engine, self.robot, obstacles, state, command))
 
   def read(self, state: State) -> Reading:
     return Reading(*wheeled.read(state), jnp.zeros(5), state.touching, state.failed)

@@ -81,10 +81,15 @@ def pooled_model(robot: Robot) -> mujoco.MjModel:
   return spec.compile()
 
 
+@functools.cache
+def bare_model(robot: Robot) -> mujoco.MjModel:
+  return body_spec(robot).compile()
+
+
 def spawn(robot: Robot, pose: jax.Array) -> State:
   x, y, yaw = pose
   qpos = jnp.array([x, y, -_SINKAGE, jnp.cos(yaw / 2), 0, 0, jnp.sin(yaw / 2), 0, 0], pose.dtype)
-  return rigid.at_rest(pooled_model(robot), qpos)
+  return rigid.at_rest(bare_model(robot), qpos)
 
 
 def read(state: State) -> tuple[jax.Array, jax.Array]:
@@ -99,8 +104,11 @@ def wheel_rates(robot: Robot, command: jax.Array) -> jax.Array:
 
 
 def step(
-  engine: str, robot: Robot, obstacles: Obstacles, state: State, command: jax.Array
+  engine: str, robot: Robot, obstacles: Obstacles | None, state: State, command: jax.Array
 ) -> State:
+  ctrl = jnp.tile(wheel_rates(robot, command), (round(CONTROL_DT / TIMESTEP), 1))
+  if obstacles is None:
+    return rigid.simulate(engine, bare_model(robot), {}, state, ctrl)[0]
   model = pooled_model(robot)
   pose = read(state)[0]
   fields = pool.fields(model, capsules(robot.body), obstacles, pose)
@@ -108,6 +116,5 @@ def step(
   tyres = np.flatnonzero(np.isin(model.pair_geom2, [model.geom(x).id for x in ("left", "right")]))
   fields["pair_friction"] = fields["pair_friction"].at[tyres, :2].set(friction)
   fields["dof_damping"] = rigid.changed(model, "dof_damping", slice(2), drag * robot.mass)
-  ctrl = jnp.tile(wheel_rates(robot, command), (round(CONTROL_DT / TIMESTEP), 1))
   after, sensors = rigid.simulate(engine, model, fields, state, ctrl)
   return after.replace(touching=(sensors > 0).any())

@@ -105,6 +105,11 @@ def _begin(work: Work) -> Tree:
   return work.resume(call(work.stage, "init", work.data, work.init_key, work.weights))
 
 
+def _own_copy(x: Any) -> jax.Array:
+  """Leaves that share a buffer cannot both be donated, and a weak type would compile twice."""
+  return jax.device_put(x.astype(x.dtype), may_alias=False)
+
+
 def _inputs(work: Work) -> Tree:
   return settings.split(work.stage)[1], work.data, jax.random.key_data(work.update_key)
 
@@ -112,8 +117,7 @@ def _inputs(work: Work) -> Tree:
 class Alone:
   def __init__(self, works: Sequence[Work]) -> None:
     (self._work,) = works
-    # Leaves that start as one buffer cannot both be donated.
-    self._state = jax.tree.map(lambda x: jnp.array(x, x.dtype), _begin(self._work))
+    self._state = jax.tree.map(_own_copy, _begin(self._work))
 
   def advance(self, length: int, steps: Sequence[int]) -> list[Metrics]:
     work, first = self._work, np.int32(steps[0])

@@ -119,7 +119,7 @@ def _draw_moment(view: _View, background: PIL.Image.Image, moment: Moment) -> PI
   image, over = PIL.Image.new("RGB", (816, 480), "white"), background.copy()
   draw, pose = PIL.ImageDraw.Draw(over), np.asarray(moment.pose)
   ranges = np.asarray(moment.ranges, float)
-  points = geometry.rotate(np.column_stack([ranges, 0 * ranges]), np.asarray(centres(len(ranges))))
+  points = geometry.rotate(np.column_stack([ranges, 0 * ranges]), centres(len(ranges)))
   for point in geometry.from_frame(pose, points[ranges < RINGS[-1]]):
     view.disc(draw, point, 0.05, fill="#00bcd4")
   candidates, values = (np.asarray(part) for part in moment.plan[:2])
