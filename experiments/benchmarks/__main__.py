@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from experiments.benchmarks import commands, inputs
 from experiments.benchmarks.measure import measure
@@ -84,6 +84,7 @@ def _print_table(header: str, rows: dict[str, T], run_row: Callable[[T, Path], l
 
 
 def main(_: list[str]) -> None:
+  logging.set_verbosity(logging.WARNING)
   races = {k: x for k, x in _RACES.items() if _HAS_TORCH or not x.startswith(("paper", "scout"))}
   _print_table("xnav | Fastest peer | Ratio | Cold start (compiling) | GB", races, _race)
   _print_table(

@@ -36,12 +36,13 @@ class Measured(NamedTuple):
 
 def measure(line: str, folder: Path) -> Measured:
   """`line` is `xnav` or `race`, and its arguments. Compiled code is kept in the `folder`."""
-  cache = {"JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"), "PYTHONPATH": str(_ROOT)}
-  cache |= {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.2", "PYTHONUNBUFFERED": "1"}
+  env = os.environ | {"XDG_CACHE_HOME": str(folder), "PYTHONPATH": str(_ROOT)}
+  env["PYTHONUNBUFFERED"] = "1"
+  env.pop("JAX_COMPILATION_CACHE_DIR", None)
   moments, lines = [time.time()], []
   command = [sys.executable, "-m", __name__, str(moments[0]), *shlex.split(line)]
   with subprocess.Popen(
-    command, cwd=folder, env=os.environ | cache, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+    command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
     text=True,
   ) as process:  # fmt: skip
     for printed in process.stdout:

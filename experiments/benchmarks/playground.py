@@ -1,7 +1,7 @@
 """The baseline for walking: MuJoCo Playground's Go1 joystick recipe, on our Go2 with stock MJX.
 
 Physics settings, servos, observations, commands, rewards and randomisation have Playground's
-published values (Zakka et al. 2025). Its batch is scaled from a GPU to a few cores.
+published values (Zakka et al. 2025). On a CPU its batch is a sixteenth as large.
 """
 
 import dataclasses
@@ -19,8 +19,10 @@ from xnav.rl.ppo import Outcome, PpoConfig
 from xnav.robots.legged.go2 import GO2
 from xnav.robots.mjx_engine import mjx
 
+ON_CPU = jax.default_backend() == "cpu"
 PPO = PpoConfig(
-  steps=10**6, robots=512, horizon=20, epochs=4, minibatches=8, width=512, depth=3,
+  steps=10**6, robots=512 if ON_CPU else 8192, minibatches=8 if ON_CPU else 32,
+  horizon=20, epochs=4, width=512, depth=3,
   trace_decay=0.95, clip=0.3, entropy=0.01, noise=0.69, rate=3e-4, target_kl=0.0, mirror=False,
 )  # fmt: skip
 _RIG = Rig(dataclasses.replace(GO2, damping=(0.5,) * 12), rough=False, whole_body=False)

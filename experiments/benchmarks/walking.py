@@ -26,6 +26,7 @@ _TARGET = 0.10  # m/s of mean velocity error.
 _LIMIT = 1800  # Seconds after which one of our runs fails.
 _PATIENCE = 2.5  # The baseline is stopped after so many times our seconds.
 _QUICK = PRESETS["quick"]
+_PPO = _QUICK.ppo if playground.ON_CPU else dataclasses.replace(_QUICK.ppo, robots=2048)
 _TEST = Walk(_QUICK.walk, Rig(GO2, rough=False, whole_body=True), "mujoco")
 
 
@@ -63,6 +64,7 @@ def race(
     if step % every and seconds < limit:
       continue
     now, began = float(error(stage.weights(state))), time.perf_counter() - seconds
+    print(f"iteration {step}: {now:.3f} m/s after {seconds:.0f} s")
     if now <= _TARGET or seconds >= limit:
       return seconds, now
 
@@ -70,12 +72,12 @@ def race(
 def to_target(engine: str) -> Race:
   twists = jax.vmap(_TEST.draw_twist)(jax.random.split(jax.random.key(7), 48))
   walk = dataclasses.replace(_TEST, rig=Rig(GO2, rough=False, whole_body=False), engine=engine)
-  ours, error = race(Ppo(_QUICK.ppo, walk), functools.partial(our_error, twists=twists), 25, _LIMIT)
+  ours, error = race(Ppo(_PPO, walk), functools.partial(our_error, twists=twists), 25, _LIMIT)
   if error > _TARGET:
     raise RuntimeError(f"the error was still {error:.2f} m/s after {ours:.0f} s")
   yield ours
   stage = Ppo(playground.PPO, playground.Baseline())
   theirs, error = race(
-    stage, functools.partial(baseline_error, twists=twists), 100, _PATIENCE * ours
+    stage, functools.partial(baseline_error, twists=twists), 50, _PATIENCE * ours
   )
   yield f"Playground's recipe, at {error:.2f} m/s", theirs
