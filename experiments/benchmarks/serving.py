@@ -10,6 +10,7 @@ import requests
 
 from experiments.benchmarks import client
 from experiments.benchmarks.measure import Race
+from xnav import geometry
 from xnav.robots.bodies import DINGO
 from xnav.world import camera as cameras
 from xnav.world.generators import generate
@@ -30,7 +31,8 @@ def session(batch: int) -> Iterator[tuple[Callable[[], object], int]]:
 
   def step() -> object:
     view = (number := next(clock)) % len(poses)
-    fields = client.step_fields([[3.0, 1.0]] * batch, number / 10, poses[[view] * batch])
+    goal = geometry.to_frame(poses[view], np.array([9.0, 7.0]))  # One that moved would force plans.
+    fields = client.step_fields([goal] * batch, number / 10, poses[[view] * batch])
     return requests.post(f"{address}/pointgoal_step", fields, files=frames[view]).json()["command"]
 
   with client.running_server() as (address, process):

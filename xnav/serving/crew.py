@@ -1,9 +1,7 @@
 """A batch of real robots of one kind. It checks their input and keeps their state."""
 
-import copy
 import dataclasses
 import functools
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -62,12 +60,8 @@ class Crew:
     camera, vision = self._robot.body.camera.resized(*GRID), self._routine.planner.vision
     depth, goal = np.ones((self.size, *GRID[::-1]), np.float32), np.ones((self.size, 2))
     rgb = np.zeros((*depth.shape, 3), np.uint8)
-
-    def rehearse(task: str) -> None:
-      copy.copy(self).step(Inputs(depth, 1.0, 0.0, camera, task, goal, rgb=rgb, goal_image=rgb))
-
-    with ThreadPoolExecutor() as pool:  # XLA compiles each program on one core.
-      list(pool.map(rehearse, SLOTS if vision else ("point", "none")))
+    for task in SLOTS if vision else ("point", "none"):
+      self.step(Inputs(depth, 1.0, 0.0, camera, task, goal, rgb=rgb, goal_image=rgb))
     self.reset(0)
     self.reset()
 

@@ -8,7 +8,6 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import flask
@@ -59,8 +58,7 @@ class Service:
     self._planner, self._weights, self._seed = loaded.planner, loaded.on_device(), config.seed
     self._lock, self._compiled = threading.Lock(), set[tuple[int, str]]()
     self._session: tuple[Crew, np.ndarray, dict[str, str]] | None = None
-    with ThreadPoolExecutor() as pool:
-      list(pool.map(functools.partial(self._new_crew, 1), _CANDIDATES))
+    self._new_crew(1, "navdp-rl" if "critic" in self._weights else "navdp")  # The likelier client.
 
   def reset(self, fields: dict[str, Any]) -> dict[str, str]:
     batch = protocol.read_index(fields, "batch_size", 1, protocol.MAX_BATCH)
