@@ -97,8 +97,11 @@ def test_the_manuals_gradient_matches_a_finite_difference():
   (snippet,) = doc_blocks("gradients.md", "python")
   exec(snippet, names := {})
   way_left = jax.jit(names["way_left"])
-  less, more = (way_left({"position": 10.0, "speed": speed}) for speed in (0.048, 0.05))
-  np.testing.assert_allclose(names["slopes"]["speed"], (more - less) / 0.002, rtol=0.1)
+  weights = {"position": 10.0, "speed": 0.05}
+  for name, weight in weights.items():
+    # One-sided, because the distance jumps by 0.1 mm at a position weight of about 10.1.
+    change = way_left(weights) - way_left(weights | {name: 0.98 * weight})
+    np.testing.assert_allclose(names["slopes"][name], change / (0.02 * weight), rtol=0.1)
 
 
 def test_gelu_and_its_slope_match_jaxs():

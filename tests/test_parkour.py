@@ -21,6 +21,9 @@ from xnav.parkour.rig import RIG
 from xnav.parkour.student import Student, mixed_bearings
 from xnav.parkour.task import Parkour, TaskConfig
 from xnav.parkour.vision import convolve
+from xnav.runs.loop import Outcome
+from xnav.runs.parkour.train import Recipe
+from xnav.runs.recipe import Memo, Request
 from xnav.world.camera import Camera
 
 KEY = jax.random.key(0)
@@ -276,6 +279,16 @@ def test_the_shipped_pair_gets_on_and_the_student_looks(tmp_path):
   seeing = (metrics["student_progress_hurdle"] + metrics["student_progress_gap"]) / 2
   assert metrics["teacher_progress"] > 0.75 and metrics["student_progress"] > 0.72
   assert metrics["frozen_depth_progress"] < seeing / 2
+
+
+@pytest.mark.slow
+def test_a_changed_teachers_student_starts_from_its_trunk_and_the_earlier_vision(tmp_path):
+  earlier = policy.load("parkour")
+  jobs = Recipe(Request("parkour", tmp_path, "default", {}, "parkour"), Memo()).jobs()
+  changed = jax.tree.map(lambda x: x + 1, next(jobs).weights)
+  weights = jobs.send(Outcome(changed, {}, 1, finished=True)).weights
+  assert jax.tree.all(jax.tree.map(np.array_equal, weights["vision"], earlier.student["vision"]))
+  assert jax.tree.all(jax.tree.map(np.array_equal, weights["trunk"], changed["actor"]["trunk"]))
 
 
 @pytest.mark.slow
