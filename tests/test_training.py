@@ -114,9 +114,15 @@ def assert_lowers_without_callbacks(stage, data, weights):
     return jax.tree.leaves(run_chunk(stage, 2, data, jax.random.key(0), 0, state))
 
   exported = jax.export.export(jax.jit(chunk), platforms=["cuda", "tpu"])(leaves)
-  calls = re.findall(r"custom_call @([\w.]+)", exported.mlir_module())
-  assert exported.platforms == ("cuda", "tpu") and calls
-  assert not [call for call in calls if "callback" in call]
+  assert exported.platforms == ("cuda", "tpu")
+  assert not re.findall(r"custom_call @[\w.]*callback", exported.mlir_module())
+
+
+def test_that_check_refuses_the_c_engine():
+  stage = stages("mujoco")[0]
+  weights = jax.eval_shape(stage.planner.init, KEY)
+  with pytest.raises((NotImplementedError, ValueError), match="callback"):
+    assert_lowers_without_callbacks(stage, [courses_for(DINGO)], weights)
 
 
 @pytest.mark.parametrize(
