@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 
 from xnav import geometry
+from xnav.barrier import computed_once
 from xnav.legged.rig import CONTROL_DT
 from xnav.parkour import courses, networks, teacher
 from xnav.parkour.deployed import Deployed
@@ -119,7 +120,7 @@ class Examiner:
     if self.student:
       depth = attempt.eye.look(self.student.camera, look_key, runner.course)
       depth = jnp.where(attempt.frozen & (runner.steps > 0), attempt.depth, depth)
-      depth = jax.lax.optimization_barrier(depth)  # Or it is rendered anew for each use.
+      depth = computed_once(depth)  # Or it is rendered anew for each use.
       sight = self.student.see(weights, attempt.memory, depth, runner.proprio, runner.history)
       attempt = attempt.replace(memory=sight.memory, depth=depth)
 
