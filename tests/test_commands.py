@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -188,6 +189,16 @@ def test_weights_that_do_not_match_their_manifest(file, old, new, message, tmp_p
 def test_help_does_not_load_jax():
   code = "import sys, xnav.cli.main as m; m.main(['--help']); assert 'jax' not in sys.modules"
   assert "usage" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_help_into_a_closed_pipe_is_quiet():
+  reading, writing = os.pipe()
+  os.close(reading)
+  done = subprocess.run(
+    [sys.executable, "-m", "xnav", "--help"], stdout=writing, stderr=subprocess.PIPE, check=False
+  )
+  os.close(writing)
+  assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_help_lists_config_fields(capsys):

@@ -73,7 +73,8 @@ class Parser:
     lines = [f"usage: {self._usage}", ""]
     for flag in (self._values[name] for name in self._values):
       default = "" if flag.default is None else f"={flag.default}"
-      lines += [f"  --{flag.name}{default}", f"      {flag.help.splitlines()[0]}"]
+      about = flag.help.partition(";\n")[0]  # absl adds a line to a repeatable flag's.
+      lines += [f"  --{flag.name}{default}", f"      {about}"]
     return "\n".join(lines)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -43,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
   try:
     _dispatch(list(sys.argv[1:] if arguments is None else arguments))
   except HelpRequestedError as text:
-    print(text)
+    _print_help(str(text))
   except (InputError, OSError) as error:
     print(f"xnav: {' '.join(str(error).split())}", file=sys.stderr)
     return 2
@@ -51,6 +52,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print("xnav: interrupted; a training run goes on from its last checkpoint", file=sys.stderr)
     return 130
   return 0
+
+
+def _print_help(text: str) -> None:
+  try:
+    print(text, flush=True)
+  except BrokenPipeError:  # As under `head`. Python flushes once more as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(arguments: list[str]) -> None:
