@@ -46,6 +46,7 @@ def reference(data):
   return {key: tensor(key, shape) for key, shape in shapes.items()}
 
 
+@pytest.mark.slow
 def test_a_converted_checkpoint_gives_the_authors_outputs(reference, data, tmp_path):
   safetensors.numpy.save_file(reference, tmp_path / "navdp.safetensors")
   assert xnav.convert(tmp_path / "navdp.safetensors", tmp_path / "policy")["kind"] == "NavDP"

@@ -29,7 +29,9 @@ KEY = jax.random.key(0)
 DUCK = Walk(WalkConfig(), Rig(ROBOTS["microduck"], False, True), "mjx")
 
 
-@pytest.mark.parametrize(("robot", "error"), [("go2", 0.05), ("g1", 0.10)])
+@pytest.mark.parametrize(
+  ("robot", "error"), [("go2", 0.05), pytest.param("g1", 0.10, marks=pytest.mark.slow)]
+)
 def test_shipped_gaits(robot, error, tmp_path):
   metrics = xnav.evaluate("walk", tmp_path, episodes=40, settings={"robot": robot})
   assert metrics["velocity_error"] <= error and metrics["fall_rate"] <= 0.01
@@ -133,6 +135,7 @@ def velstand():
   return Velstand(CloningConfig(check_trials=1), both, DUCK), teachers
 
 
+@pytest.mark.slow
 def test_each_teacher_has_its_gate_and_its_command():
   stage, teachers = velstand()
   tilt, height = np.radians([10, 30, 60, 10]), [1.0, 1.0, 0.5, 0.5]
@@ -168,7 +171,9 @@ def test_velstand_lowers_for_cuda_and_tpu():
   assert_lowers_without_callbacks(stage, teachers, teachers.walker)
 
 
-@pytest.mark.parametrize(("name", "size"), [("WalkEnv", 50), ("RecoverEnv", 61)])
+@pytest.mark.parametrize(
+  ("name", "size"), [("WalkEnv", 50), pytest.param("RecoverEnv", 61, marks=pytest.mark.slow)]
+)
 def test_brax_can_wrap_and_step_the_tasks(name, size):
   from brax.envs.wrappers import training
 

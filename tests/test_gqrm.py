@@ -55,8 +55,9 @@ def test_the_temperature_settles_at_the_published_value():
 
 def ends(config, path=AHEAD):
   keys = jax.random.split(jax.random.key(0), 2000)
+  # Without `jit` every config shares the same small programs.
   return np.asarray(
-    jax.jit(jax.vmap(lambda key: perturb(config, DINGO.body.form, key, path, LEFT)[-1]))(keys)
+    jax.vmap(lambda key: perturb(config, DINGO.body.form, key, path, LEFT)[-1])(keys)
   )
 
 

@@ -82,6 +82,7 @@ def test_a_run_spread_over_devices_learns_as_on_one_and_resumes_on_another_count
   assert last == pytest.approx(toy.run(tmp_path / "alone", quiet), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_run_that_one_can_finish(tmp_path):
   with socket.socket() as probe:
     probe.bind(("127.0.0.1", 0))

@@ -129,6 +129,7 @@ def test_mirrored_actions_give_mirrored_observations(name):
   assert abs(seen - image).max() > 0.3
 
 
+@pytest.mark.slow
 def test_feet_rest_on_the_blocks_under_them_on_both_engines():
   rig = Rig(ROBOTS["go2"], True, False)
   body = bodies.spawn(rig, bodies.MakeUp.draw(rig, jax.random.key(3), 0.0, 0.05), jnp.zeros(12))

@@ -32,7 +32,7 @@ def test_a_paused_run_resumes_to_the_same_end(tmp_path):
   assert list((tmp_path / "a/tensorboard/first").glob("events.*"))
 
 
-@pytest.mark.parametrize("vary", [None, {"seed": [0, 1]}])
+@pytest.mark.parametrize("vary", [None, pytest.param({"seed": [0, 1]}, marks=pytest.mark.slow)])
 def test_a_run_or_grid_killed_while_it_saves_resumes_to_the_same_end(tmp_path, vary):
   given = {"changes": {"first.steps": 400, "first.ballast": 25_000}, "vary": vary}
   eager = {"out": tmp_path / "a", "checkpoint_seconds": 0.0, "count": 2 if vary else 1}

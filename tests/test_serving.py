@@ -164,6 +164,7 @@ def test_both_clients_get_their_replies(http, depth):
     assert http.post("/navigator_reset_env", json={"env_id": 0}).json == {"algo": algorithm}
 
 
+@pytest.mark.slow
 def test_robots_of_a_batch_keep_apart(http, depth):
   reset(http, 2)
   first = post(http, [depth, 0 * depth]).json
@@ -300,6 +301,7 @@ def test_a_cut_bag_is_refused(data, tmp_path):
       xnav.plan(tmp_path / "out", tmp_path / "cut.bag")
 
 
+@pytest.mark.slow
 def test_the_onnx_graph_gives_the_same_outputs_for_the_same_noise(tmp_path, monkeypatch):
   monkeypatch.chdir(tmp_path)
   assert main(["export", "navigation", "--out=exported"]) == 0

@@ -68,6 +68,7 @@ def courses():
   return courses_for(DINGO)
 
 
+@pytest.mark.slow
 def test_the_expert_brings_random_bodies_to_their_goals_without_touching():
   (task,) = stages()[0].tasks
   scenes = [generate(kind, "train", 0, number) for kind in GENERATORS for number in range(6)]
