@@ -61,7 +61,8 @@ def measure(line: str, folder: Path) -> Measured:
 
 def _median_seconds(call: Callable[[], object], budget: float = 3.0) -> float:
   times: list[float] = []
-  while sum(times) < budget or len(times) < 2:
+  # A call that compiles late must not use up the budget.
+  while len(times) < 2 or len(times) * min(times) < budget:
     began = time.perf_counter()
     call()
     times.append(time.perf_counter() - began)
