@@ -171,9 +171,8 @@ def test_velstand_lowers_for_cuda_and_tpu():
   assert_lowers_without_callbacks(stage, teachers, teachers.walker)
 
 
-@pytest.mark.parametrize(
-  ("name", "size"), [("WalkEnv", 50), pytest.param("RecoverEnv", 61, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "size"), [("WalkEnv", 50), ("RecoverEnv", 61)])
 def test_brax_can_wrap_and_step_the_tasks(name, size):
   from brax.envs.wrappers import training
 

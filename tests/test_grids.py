@@ -32,6 +32,7 @@ def read_rows(out):
     return list(csv.DictReader(table))
 
 
+@pytest.mark.slow
 def test_cells_on_four_devices_match_runs_made_alone_through_a_pause_and_a_divergence(tmp_path):
   vary = {"seed": [0, 1], "second.rate": [0.1, 0.3, 1e9]}
   grid = {"out": tmp_path / "grid", "vary": vary, "count": 4}

@@ -49,6 +49,7 @@ def test_gradients_match_finite_differences():
       )
 
 
+@pytest.mark.slow
 def test_gradients_are_finite_at_rest():
   assert np.isfinite(
     jax.jit(jax.grad(lambda path: Pilot(DrivingConfig()).schedule(DINGO.body, path).sum()))(

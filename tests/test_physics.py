@@ -64,7 +64,9 @@ def drive(engine, scenes, starts, commands):
   return jax.device_get(batched(engine)(inputs[0], *(x.astype(np.float32) for x in inputs[1:])))
 
 
-@pytest.mark.parametrize("engine", physics.ENGINES)
+@pytest.mark.parametrize(
+  "engine", ["reduced", "mujoco", pytest.param("mjx", marks=pytest.mark.slow)]
+)
 def test_it_drives_the_commanded_arc(engine):
   poses, touching, _ = drive(engine, 5, [1, 1, 0], [0.3, 0.25])
   np.testing.assert_allclose(

@@ -223,6 +223,7 @@ def test_bad_resets_and_shutdowns_from_elsewhere(http):
     assert reply.status_code in (400, 403) and reply.json["error"]
 
 
+@pytest.mark.slow
 def test_a_real_server_serves_two_clients_at_once_and_shuts_down(depth):
   files = {
     "image": client.encode_colour(np.zeros((1, 90, 160, 3), np.uint8)),

@@ -44,7 +44,8 @@ def shipped():
   return opened, recalled, jax.device_put(Grounds(*parts))
 
 
-@pytest.mark.parametrize("window", [2, *(pytest.param(x, marks=pytest.mark.slow) for x in (1, 5))])
+@pytest.mark.slow
+@pytest.mark.parametrize("window", [1, 2, 5])
 def test_grounding_gives_each_clip_its_own_direction(window, tmp_path):
   library = jax.device_put(clips.Library.of(LIGHT, clips.read(LIGHT, waving_folder(tmp_path))))
   sizes = {"encoder.window": window, "encoder.width": 32, "grounding.steps": 10}

@@ -89,7 +89,7 @@ def test_the_expert_brings_random_bodies_to_their_goals_without_touching():
 
 
 @pytest.mark.parametrize(
-  "engine", ["reduced", "mujoco", pytest.param("mjx", marks=pytest.mark.slow)]
+  "engine", ["reduced", *(pytest.param(x, marks=pytest.mark.slow) for x in ("mujoco", "mjx"))]
 )
 def test_two_seeds_under_vmap_equal_two_runs(courses, engine):
   (task,) = stages(engine)[0].tasks

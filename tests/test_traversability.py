@@ -129,6 +129,7 @@ def test_segment_means_are_those_of_the_dense_features(kind):
   assert len(present) >= 15
 
 
+@pytest.mark.slow
 def test_stego_gathers_like_features_without_labels():
   rng = np.random.default_rng(0)
   kinds = (rng.integers(6, size=(24, 1)) + rng.integers(2, size=(24, 30))) % 6
