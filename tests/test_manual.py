@@ -115,6 +115,15 @@ def test_a_pages_commands_run_from_the_wheel_without_warnings(page, from_wheel, 
 
 
 @pytest.mark.slow
+def test_mjx_prints_no_warnings(from_wheel, tmp_path):
+  words = "evaluate walk --physics=mjx --episodes=2 --out=scores"
+  with start(from_wheel, words.split(), tmp_path) as process:
+    errors = process.communicate()[1]
+  assert process.returncode == 0, errors
+  assert [x for x in errors.splitlines() if not PROGRESS.match(x)] == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("line", sorted({x for page in PAGES for x in commands(page, "python -m")}))
 def test_an_experiment_takes_its_documented_flags(line):
   """Running them all would take a day."""

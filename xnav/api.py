@@ -8,7 +8,7 @@ import importlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from xnav.settings import override
 from xnav.types import InputError, Metrics
@@ -18,10 +18,9 @@ _PACKAGES = {  # Of each task, in `xnav.runs`.
   **dict.fromkeys(("walk", "velstand"), "locomotion"),
 }
 Place = str | os.PathLike[str]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _command(title: str) -> Callable[[_Function], _Function]:
+def _command[F: Callable[..., Any]](title: str) -> Callable[[F], F]:
   """Keeps compiled programs, and shows `title` wherever nothing more exact is shown."""
 
   def wrap(function: Any) -> Any:
@@ -310,7 +309,7 @@ def keep_compiled() -> None:
   import jax
   import platformdirs
 
-  if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+  if jax.config.jax_compilation_cache_dir is None:
     jax.config.update(
       "jax_compilation_cache_dir", str(platformdirs.user_cache_path("xnav") / "jax")
     )

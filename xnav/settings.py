@@ -4,14 +4,12 @@ import dataclasses
 import difflib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from xnav.types import InputError
 
-T = TypeVar("T")
 
-
-def setting(
+def setting[T](
   default: T,
   about: str,
   low: float = 0,
@@ -54,7 +52,7 @@ def named(config: Any, prefixes: tuple[str, ...]) -> dict[str, Any]:
   return {name: value for name, value in flatten(config).items() if name.startswith(prefixes)}
 
 
-def override(config: T, changes: Mapping[str, Any]) -> T:
+def override[T](config: T, changes: Mapping[str, Any]) -> T:
   """Returns `config` with the dotted names in `changes` checked and set."""
   known = {name: (value, metadata) for name, value, metadata in walk(config)}
   for name, value in changes.items():
@@ -64,25 +62,25 @@ def override(config: T, changes: Mapping[str, Any]) -> T:
   return config
 
 
-def adopt(config: T, stored: Mapping[str, Any], *skipped: str) -> T:
+def adopt[T](config: T, stored: Mapping[str, Any], *skipped: str) -> T:
   """As `override`, but names that the config lacks are passed over."""
   names = flatten(config).keys() - set(skipped)
   return override(config, {name: value for name, value in stored.items() if name in names})
 
 
-def split(owner: T) -> tuple[T, list[Any]]:
+def split[T](owner: T) -> tuple[T, list[Any]]:
   """Nested dataclasses without their traced fields, which is hashable, and those fields' values."""
   values: list[Any] = []
   return _mapped(owner, "traced", lambda _, value: values.append(value)), values
 
 
-def join(template: T, values: Sequence[Any]) -> T:
+def join[T](template: T, values: Sequence[Any]) -> T:
   """The inverse of `split`."""
   rest = iter(values)
   return _mapped(template, "traced", lambda *_: next(rest))
 
 
-def divide(owner: T, devices: int) -> T:
+def divide[T](owner: T, devices: int) -> T:
   """One device's share."""
 
   def share(name: str, size: int) -> int:
@@ -107,7 +105,7 @@ def _mapped(owner: Any, mark: str, change: Callable[[str, Any], Any], prefix: st
   return dataclasses.replace(owner, **changes) if changes else owner  # type: ignore[type-var]
 
 
-def choose(presets: Mapping[str, T], name: str) -> T:
+def choose[T](presets: Mapping[str, T], name: str) -> T:
   if name not in presets:
     raise InputError(f"preset must be one of {', '.join(presets)}, not {name!r}")
   return presets[name]

@@ -1,9 +1,9 @@
 """Records shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Tree: TypeAlias = Any  # A pytree of arrays: weights, optimiser state.
-Metrics: TypeAlias = dict[str, Any]  # Flat names to scalars.
+type Tree = Any  # A pytree of arrays: weights, optimiser state.
+type Metrics = dict[str, Any]  # Flat names to scalars.
 MAX_SEED = 2**31 - 1
 
 

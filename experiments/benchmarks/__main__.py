@@ -9,14 +9,12 @@ import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from absl import app, flags, logging
 
 from experiments.benchmarks import commands, inputs
 from experiments.benchmarks.measure import measure
 
-T = TypeVar("T")
 _ONLY = flags.DEFINE_string("only", "", "Run only the rows whose titles match this pattern.")
 _MOTIONS = flags.DEFINE_string("motions", "", "A folder of BVH files, for `xnav retarget`.")
 _RACES = {  # A title, and the module, function and arguments that run it.
@@ -74,7 +72,9 @@ def _command(case: commands.Case, folder: Path) -> list[str]:
   return [sizes, *cells, rate, *(f"{x:.1f}" for x in peaks), str(len(cold.warnings))]
 
 
-def _print_table(header: str, rows: dict[str, T], run_row: Callable[[T, Path], list[str]]) -> None:
+def _print_table[T](
+  header: str, rows: dict[str, T], run_row: Callable[[T, Path], list[str]]
+) -> None:
   chosen = {title: x for title, x in rows.items() if re.search(_ONLY.value, title)}
   if chosen:
     print(f"\n| | {header} |\n|{'---|' * (header.count('|') + 2)}")

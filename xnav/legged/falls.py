@@ -22,7 +22,7 @@ def fallen_poses(rig: Rig, count: int, seed: tuple[int, ...]) -> np.ndarray:
   batch = mujoco.batch.Batch(model, len(CASES) * count)
   for index, case in enumerate(np.repeat(CASES, count)):
     angles = {"face up": (0, -90), "face down": (0, 90), "on a side": (rng.choice([-90, 90]), 0)}
-    roll_pitch = angles.get(case.split(",")[0], (0, 0)) + rng.uniform(-10, 10, 2)
+    roll_pitch = rng.uniform(-10, 10, 2) + np.array(angles.get(case.split(",")[0], (0, 0)))
     turned = Rotation.from_euler("xy", roll_pitch, degrees=True)
     turned = Rotation.from_quat(rng.normal(size=4)) if case == "dropped" else turned
     data.qpos = rig.home_qpos

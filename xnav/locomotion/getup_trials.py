@@ -66,7 +66,5 @@ def run(walk: Walk, weights: Tree, trials: int, seed: tuple[int, ...]) -> Trials
     return ~up[-_HOLD_STEPS:].all(), CONTROL_DT * jnp.sum(~up), film
 
   keys = jax.random.split(jax.random.key(rng.integers(2**31)), len(case))
-  rows = jax.vmap(trial)(
-    keys, jnp.asarray(poses), kicks.astype(np.float32), speeds.astype(np.float32)
-  )
+  rows = jax.vmap(trial)(keys, jnp.asarray(poses), jnp.float32(kicks), jnp.float32(speeds))
   return Trials(*(x.reshape(len(CASES), trials, *x.shape[1:]) for x in rows))

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from flax import struct
 
 from xnav import geometry
-from xnav.barrier import computed_once
 from xnav.world.camera import Camera
 
 BANDS = 2  # Height bands: the lower and the upper half of the body.
@@ -70,7 +69,8 @@ def forget(memory: Memory, camera: Camera, depth: jax.Array, pose: jax.Array) ->
     jnp.floor(jnp.clip(x + 0.5, 0, size - 1))
     for x, size in zip((row, column), depth.shape, strict=True)
   )
-  pixel = computed_once(row * camera.width + column)  # A loop that gathers is not vectorised.
+  # The barrier keeps this out of the loop that gathers, which is not vectorised.
+  pixel = jax.lax.optimization_barrier(row * camera.width + column)
   behind = jnp.take(nearest.ravel(), pixel.astype(jnp.int32), mode="clip")
   gone = (distance > camera.near) & (distance < _FORGETTING_RANGE)
   gone &= (behind > distance + 0.02) & (behind < _NOWHERE)
@@ -93,7 +93,7 @@ def joined(memory: Memory, more: Memory) -> Memory:
 
 def relative(memory: Memory, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
   """Every point's x and y in the frame of a pose."""
-  cos, sin = computed_once((jnp.cos(pose[2]), jnp.sin(pose[2])))
+  cos, sin = jax.lax.optimization_barrier((jnp.cos(pose[2]), jnp.sin(pose[2])))
   dx, dy = memory.points[0] - pose[0], memory.points[1] - pose[1]
   return cos * dx + sin * dy, cos * dy - sin * dx
 
@@ -101,7 +101,7 @@ def relative(memory: Memory, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
 def from_each(poses: jax.Array, x: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
   """How far ahead of each of `[K, 3]` poses, and how far to its left, are `[N]` points."""
   from_x, from_y, yaw = poses.T[:3, :, None]
-  x, y, cos, sin = computed_once((x, y, jnp.cos(yaw), jnp.sin(yaw)))
+  x, y, cos, sin = jax.lax.optimization_barrier((x, y, jnp.cos(yaw), jnp.sin(yaw)))
   return cos * (x - from_x) + sin * (y - from_y), cos * (y - from_y) - sin * (x - from_x)
 
 

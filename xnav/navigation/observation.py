@@ -6,7 +6,6 @@ import numpy as np
 from flax import struct
 
 from xnav import geometry
-from xnav.barrier import computed_once
 from xnav.navigation import memory as memories
 from xnav.navigation.memory import BANDS, Memory
 from xnav.robots.bodies import Form
@@ -80,7 +79,7 @@ def _coverage(memory: Memory, pose: jax.Array) -> tuple[jax.Array, jax.Array]:
   edges, angles = jnp.array(RINGS), centres(SECTORS)[:, None]
   radii = (edges[:-1] + edges[1:]) / 2
   cells = jnp.stack([radii * jnp.cos(angles), radii * jnp.sin(angles)], axis=-1).reshape(-1, 2)
-  x, y = computed_once(tuple(geometry.from_frame(pose, cells).T))
+  x, y = jax.lax.optimization_barrier(tuple(geometry.from_frame(pose, cells).T))
   apart = (x - memory.poses[:, :1]) ** 2 + (y - memory.poses[:, 1:2]) ** 2
   driven = jnp.maximum(1 - apart / jnp.tile(0.7 + 0.1 * radii, SECTORS) ** 2, 0.0).sum(0)
   seen = memories.sightings(memory, x, y).astype(jnp.float32).sum(0)

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 
 from xnav import geometry
-from xnav.barrier import computed_once
 from xnav.control import reference
 from xnav.navigation import paths
 from xnav.navigation.encoder import describe_goal
@@ -25,7 +24,7 @@ def follow(form: Form, action: jax.Array) -> jax.Array:
 def clearances(observation: Observation, poses: jax.Array) -> jax.Array:
   """Features of the gap between the footprint, along the poses, and the remembered points."""
   footprints = jax.vmap(observation.form.footprint.prism.placed)(poses)
-  footprints, points = computed_once((footprints, observation.points))
+  footprints, points = jax.lax.optimization_barrier((footprints, observation.points))
   gaps = footprints.take((slice(None), None)).distance(*points).min(axis=1).reshape(-1, 2).min(1)
   so_far = jnp.where(jnp.tri(len(gaps), dtype=bool), gaps, jnp.inf).min(axis=1)
   return jnp.concatenate([jnp.tanh(2 * gaps), jnp.tanh(12 * so_far)])

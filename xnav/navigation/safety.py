@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from xnav import geometry
-from xnav.barrier import computed_once
 from xnav.control import reference
 from xnav.navigation import memory as memories
 from xnav.navigation import paths
@@ -108,7 +107,7 @@ def _nose(body: Body) -> Prisms:
 
 def _room(shape: Prisms, poses: jax.Array, points: jax.Array) -> jax.Array:
   """At each pose after the first, the gap to the nearest point that the shape is closing on."""
-  placed = computed_once(jax.vmap(shape.placed)(poses))
+  placed = jax.lax.optimization_barrier(jax.vmap(shape.placed)(poses))
   gaps = placed.take((slice(None), None)).distance(*points)
   return jnp.where(gaps[1:] < gaps[0] - 1e-4, gaps[1:], 1.0).min(1)
 

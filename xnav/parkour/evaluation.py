@@ -11,7 +11,6 @@ import numpy as np
 from flax import struct
 
 from xnav import geometry
-from xnav.barrier import computed_once
 from xnav.legged.rig import CONTROL_DT
 from xnav.parkour import courses, networks, teacher
 from xnav.parkour.deployed import Deployed
@@ -87,7 +86,7 @@ class Examiner:
       fresh = over & (playing < len(trials))
       for slot in np.flatnonzero(fresh):
         scores = int(reached[slot]), float(on_edges[slot] / steps[slot]), steps[slot] * CONTROL_DT
-        results[playing[slot]], playing[slot] = Result(*scores), playing.max() + 1
+        results[int(playing[slot])], playing[slot] = Result(*scores), playing.max() + 1
         advance()
     return [results[number] for number in range(len(trials))]
 
@@ -120,7 +119,7 @@ class Examiner:
     if self.student:
       depth = attempt.eye.look(self.student.camera, look_key, runner.course)
       depth = jnp.where(attempt.frozen & (runner.steps > 0), attempt.depth, depth)
-      depth = computed_once(depth)  # Or it is rendered anew for each use.
+      depth = jax.lax.optimization_barrier(depth)  # Or it is rendered anew for each use.
       sight = self.student.see(weights, attempt.memory, depth, runner.proprio, runner.history)
       attempt = attempt.replace(memory=sight.memory, depth=depth)
 

@@ -89,12 +89,12 @@ class Eye(struct.PyTreeNode):
   def look(self, config: EyeConfig, key: jax.Array, course: Course) -> jax.Array:
     """Depth `[HEIGHT, WIDTH]` in metres."""
     mount = (self.rotation[..., None] * geometry.rotation(0.0, self.pitch, 0.0)).sum(1)
-    lens = self.place + (self.rotation * np.array(MOUNT)).sum(1)
+    x, y, z = self.place + (self.rotation * np.array(MOUNT)).sum(1)
     camera = cameras.Camera(
-      WIDTH, HEIGHT, FOCAL_X * self.zoom, FOCAL_Y * self.zoom, CENTRE_X, CENTRE_Y, tuple(lens),
+      WIDTH, HEIGHT, FOCAL_X * self.zoom, FOCAL_Y * self.zoom, CENTRE_X, CENTRE_Y, (x, y, z),
       *geometry.angles(mount), far=FAR, noise=config.noise, holes=config.holes,
     )  # fmt: skip
     noise_key, offset_key = jax.random.split(key)
-    depth = course.blocks.nearest(lens[0] + FAR / 2, 5).depth(camera)
+    depth = course.blocks.nearest(x + FAR / 2, 5).depth(camera)
     offset = config.offset * jax.random.uniform(offset_key, minval=-1, maxval=1)
     return cameras.corrupt(camera, noise_key, depth + offset * (depth > 0))

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +15,6 @@ from flax import traverse_util
 from xnav import files, settings
 from xnav.types import InputError, Tree
 
-T = TypeVar("T")
 FORMAT_VERSION = 2
 UNITS = {"length": "m", "angle": "rad", "time": "s", "frame": "x forward, y left, z up"}
 SHIPPED = Path(__file__).parent / "shipped"
@@ -52,7 +51,7 @@ class Stored:
           f"the policy in {self.folder} has the {key[-1]} {have.get(key)!r}, not {value!r}"
         )
 
-  def configure(self, defaults: T) -> T:
+  def configure[T](self, defaults: T) -> T:
     try:
       return settings.override(defaults, self.manifest.config)
     except InputError as error:

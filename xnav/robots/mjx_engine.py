@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,9 @@ from xnav.types import InputError
 
 with contextlib.redirect_stdout(io.StringIO()):  # It announces that the optional Warp is missing.
   from mujoco import mjx
+
+# MJX appends body numbers to an int32 array. They fit the type that NumPy says it will move to.
+warnings.filterwarnings("ignore", "np.append converted", FutureWarning, r"mujoco\.mjx")
 
 
 def simulate(

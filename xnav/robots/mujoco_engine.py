@@ -11,11 +11,9 @@ import mujoco.batch
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from xnav.robots import callback_cache
 from xnav.robots.state import State
 from xnav.types import Tree
 
-callback_cache.install()
 _LOCK = threading.Lock()  # A Batch must not be used from two threads at once.
 
 

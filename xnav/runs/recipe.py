@@ -5,7 +5,7 @@ import functools
 import shlex
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -17,8 +17,7 @@ from xnav.runs.html import Report
 from xnav.runs.loop import Digest, History, Job, Outcome, Runner, Schedule
 from xnav.types import InputError, Metrics
 
-T = TypeVar("T")
-Jobs = Generator[Job, Outcome, None]
+Jobs = Generator[Job, Outcome]
 _LARGEST_WEIGHT = 6e4  # Half precision, in which policies are stored, ends just above.
 
 
@@ -47,7 +46,7 @@ class Request(NamedTuple):
 class Memo(dict[str, tuple[Hashable, Any]]):
   """The latest of each kind of costly thing, which the next run of a grid may need too."""
 
-  def recall(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+  def recall[T](self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
     if kind not in self or self[kind][0] != key:
       self.pop(kind, None)  # Frees the old one first.
       self[kind] = key, make()
@@ -109,7 +108,7 @@ def train(recipe: Recipe, memo: Memo, schedule: Schedule, devices: Sequence[jax.
     return recipe.conclude(progress.outcomes) if jax.process_index() == 0 else {}
 
 
-def inherit(config: T, fixed: Mapping[str, Any], asked: Mapping[str, Any]) -> T:
+def inherit[T](config: T, fixed: Mapping[str, Any], asked: Mapping[str, Any]) -> T:
   """Takes over the settings that a starting policy fixes, and refuses any asked to be otherwise."""
   for name, value in fixed.items():
     if asked.get(name, value) != value:

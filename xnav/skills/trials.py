@@ -97,7 +97,7 @@ class Examiner:
   def _begin(self, grounds: Grounds, clips: Tree, latents: Tree, keys: jax.Array) -> Performer:
     def begin(clip: jax.Array, latent: jax.Array, key: jax.Array) -> Performer:
       scales = _NUDGE * tolerances(grounds.library.states.shape[1])
-      nudge = scales * jax.random.normal(key, scales.shape)
+      nudge = jax.random.normal(key, scales.shape) * scales
       return self._studio(grounds).begin(clip, jnp.int32(0), latent, nudge)
 
     return jax.vmap(begin)(clips, latents, keys)

@@ -48,10 +48,13 @@ class Lens:
 
 @functools.lru_cache(maxsize=64)
 def _rays(lens: Lens, side: int) -> np.ndarray:
-  (fx, fy, cx, cy), (row, column) = lens.intrinsics, (np.indices((side, side)) + 0.5) / side
+  (fx, fy, cx, cy), (row, column) = (
+    lens.intrinsics,
+    (np.mgrid[:side, :side].reshape(2, -1) + 0.5) / side,
+  )
   seen = np.stack([(column * lens.size[0] - 0.5 - cx) / fx, (row * lens.size[1] - 0.5 - cy) / fy])
   k = np.pad(np.asarray(lens.distortion, float), (0, 8))
-  x, y = seen = seen.reshape(2, -1)
+  x, y = seen
   if lens.fisheye:
     angle = bent = np.hypot(x, y)
     for _ in range(30):

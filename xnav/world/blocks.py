@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from xnav.barrier import computed_once
 from xnav.world.camera import Camera, Rays, in_range
 
 _SKY = 10.0  # m. Above every block.
@@ -42,7 +41,7 @@ class Blocks(NamedTuple):
     """How many times its own length each ray goes before it meets a block or the floor."""
     first = jnp.where(rays[2] < 0, -origin[2] / jnp.minimum(rays[2], -1e-9), jnp.inf)
     # Without the barrier XLA works each block out again for every ray.
-    columns = computed_once((*self[:2], jnp.cos(self.roll), jnp.sin(self.roll)))
+    columns = jax.lax.optimization_barrier((*self[:2], jnp.cos(self.roll), jnp.sin(self.roll)))
     for centre, half, cos, sin in zip(*columns, strict=True):
       x, y, z = (start - middle for start, middle in zip(origin, centre, strict=True))
       starts = x, cos * y + sin * z, cos * z - sin * y

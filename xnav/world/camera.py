@@ -10,7 +10,6 @@ import numpy as np
 from flax import struct
 
 from xnav import geometry
-from xnav.barrier import computed_once
 from xnav.types import Tree
 from xnav.world.prisms import Prisms
 from xnav.world.scene import Material, Obstacles
@@ -96,7 +95,7 @@ class Camera(struct.PyTreeNode):
     """`through` every pixel, each axis `[H * W]`."""
     rays = self.through(*np.mgrid[: self.height, : self.width].reshape(2, -1).astype(np.float32))
     # Without the barrier XLA works traced rays out again in every loop that reads them.
-    return computed_once(tuple(jnp.asarray(axis, jnp.float32) for axis in rays))
+    return jax.lax.optimization_barrier(tuple(jnp.asarray(axis, jnp.float32) for axis in rays))
 
   @property
   def rays(self) -> Any:
@@ -250,7 +249,7 @@ def _sweep(
     first, depth, struck = carry
     numbers = jax.lax.dynamic_slice(listed, (first,), (_CHUNK,)).astype(jnp.int32)
     # Without the barrier XLA repeats the look-up for every ray.
-    chunk = computed_once(shapes.take(numbers))
+    chunk = jax.lax.optimization_barrier(shapes.take(numbers))
     for index in range(_CHUNK):
       shape = chunk.take(index)
       enter, leave = through(rays, shape)

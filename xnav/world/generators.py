@@ -55,7 +55,7 @@ class _Builder:
     elif kind == 3:
       self.cylinder(pose, rng.uniform(0.04, 0.1), rng.uniform(0.9, 2.2))
     elif kind == 4:  # A table or a worktop, which short robots pass under.
-      underside = rng.choice([rng.uniform(0.3, 0.55), rng.uniform(0.85, 1.1)])
+      underside = float(rng.choice([rng.uniform(0.3, 0.55), rng.uniform(0.85, 1.1)]))
       self.box(pose, size, underside + 0.12, Material.WOOD, underside)
       for corner in ([1, 1], [1, -1], [-1, 1], [-1, -1]):
         leg = geometry.from_frame(pose, (size / 2 - 0.05) * corner)

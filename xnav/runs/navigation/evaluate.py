@@ -175,7 +175,7 @@ def _point(name: str, values: Sequence[float] | None, form: str) -> np.ndarray |
   try:
     point = np.array(values, float)
   except (TypeError, ValueError):
-    point = np.array(np.nan)
+    point = np.array([np.nan])
   if point.shape != (form.count(",") + 1,) or not np.isfinite(point).all():
     raise InputError(f"{name} must be the finite numbers {form}, not {values!r}")
   return point
