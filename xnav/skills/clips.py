@@ -42,7 +42,8 @@ class Clip(NamedTuple):
 
   @property
   def distance(self) -> float:
-    return float(np.linalg.norm(self.poses[-1, :2] - self.poses[0, :2]))
+    start, end = self.poses[[0, -1], :2]
+    return float(np.linalg.norm(end - start))
 
   @property
   def turn(self) -> float:

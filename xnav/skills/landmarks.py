@@ -82,10 +82,8 @@ def _without_t_pose(points: np.ndarray) -> np.ndarray:
 
 def _scaled(points: np.ndarray) -> np.ndarray:
   """The unit never matters: the performer's legs are made as long as ours."""
-  thigh, shin, upper, fore = (
-    np.median(np.linalg.norm(points[:, :, part + 1] - points[:, :, part], axis=-1))
-    for part in (HIP, KNEE, SHOULDER, ELBOW)
-  )
+  lengths = np.linalg.norm(np.diff(points, axis=2), axis=-1)
+  thigh, shin, upper, fore = np.median(lengths, axis=(0, 1))[[HIP, KNEE, SHOULDER, ELBOW]]
   if not (0.5 * shin < thigh < 2 * shin and 0.5 * fore < upper < 2 * fore):
     raise ValueError(
       f"its thigh, shin, upper arm and forearm are {thigh:.3g}, {shin:.3g}, {upper:.3g} and "

@@ -90,11 +90,13 @@ def _aims(points: np.ndarray) -> list[_Aim]:
 
 def _foot(limb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
   """Its forward and its left axis. The sole is flat when the ankle is at its lowest."""
-  toe = direction(limb[:, TOE] - limb[:, ANKLE])
-  left = direction(np.cross(limb[:, KNEE] - limb[:, ANKLE], toe) * [1, 1, 0])
-  heights, speeds = limb[:, ANKLE, 2], np.linalg.norm(np.gradient(limb[:, TOE], axis=0), axis=1)
-  unrest = heights + 2 * speeds
-  slope = np.median(np.arcsin(-toe[unrest <= np.quantile(unrest, 0.15), 2]))
+  knees, ankles, toes = limb[:, KNEE], limb[:, ANKLE], limb[:, TOE]
+  shin, toe = knees - ankles, direction(toes - ankles)
+  left = direction(np.cross(shin, toe) * [1, 1, 0])
+  speeds = np.linalg.norm(np.gradient(toes, axis=0), axis=1)
+  unrest = ankles[:, 2] + 2 * speeds
+  planted = unrest <= np.quantile(unrest, 0.15)
+  slope = np.median(np.arcsin(-toe[planted, 2]))
   return direction(np.cos(slope) * toe + np.sin(slope) * np.cross(toe, left)), left
 
 

@@ -16,7 +16,8 @@ _SHORTEST = 0.5  # m. A clip that travels less is taken to travel this far when 
 def fidelity(humanoid: Humanoid, clip: Clip, take: Take) -> dict[str, float]:
   own, wanted = (observation.positions(humanoid, x.states, x.poses) for x in (take, clip))
   errors = Errors.between(own, wanted)
-  distance = np.linalg.norm(take.poses[-1, :2] - take.poses[0, :2])
+  start, end = take.poses[[0, -1], :2]
+  distance = np.linalg.norm(end - start)
   return {
     "error_cm": 100 * float(errors.relative.mean()),
     "global_error_cm": 100 * float(errors.world.mean()),
