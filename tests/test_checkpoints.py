@@ -47,7 +47,8 @@ def reference(data):
 
 
 @pytest.mark.slow
-def test_a_converted_checkpoint_gives_the_authors_outputs(reference, data, tmp_path):
+def test_a_converted_checkpoint_gives_the_authors_outputs(reference, data, tmp_path, monkeypatch):
+  monkeypatch.setattr("xnav.nets.linear.multiplies_bfloat16", lambda: True)
   safetensors.numpy.save_file(reference, tmp_path / "navdp.safetensors")
   assert xnav.convert(tmp_path / "navdp.safetensors", tmp_path / "policy")["kind"] == "NavDP"
   loaded, expected = (

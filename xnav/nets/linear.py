@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from numpy._core._multiarray_umath import __cpu_features__
 
 from xnav.types import Tree
 
@@ -21,8 +22,15 @@ class Linear(nn.Module):
     return jnp.matmul(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32) + bias
 
 
+def multiplies_bfloat16() -> bool:
+  """A CPU without the instructions emulates them, at nearly twice the time of float32."""
+  return jax.default_backend() != "cpu" or __cpu_features__.get("AVX512BF16", False)
+
+
 def halved(weights: Tree) -> Tree:
-  """With the large kernels in bfloat16. Norms, softmax, tables and small heads stay float32."""
+  """With the large kernels in bfloat16, if that is faster. Norms, tables and heads stay float32."""
+  if not multiplies_bfloat16():
+    return weights
 
   def halve(path: Tree, x: jax.Array) -> jax.Array:
     return x.astype(jnp.bfloat16) if path[-1].key == "kernel" and x.size >= _LARGE else x
