@@ -30,6 +30,11 @@ _WORDS = {  # In a clip's name. The first that occurs decides.
 GROUPS = (*_WORDS, "other")
 
 
+def displacement(poses: np.ndarray) -> float:
+  start, end = poses[[0, -1], :2]
+  return float(np.linalg.norm(end - start))
+
+
 class Clip(NamedTuple):
   name: str
   states: np.ndarray  # [frames, S]
@@ -42,8 +47,7 @@ class Clip(NamedTuple):
 
   @property
   def distance(self) -> float:
-    start, end = self.poses[[0, -1], :2]
-    return float(np.linalg.norm(end - start))
+    return displacement(self.poses)
 
   @property
   def turn(self) -> float:

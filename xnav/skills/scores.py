@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xnav.skills import observation
-from xnav.skills.clips import Clip
+from xnav.skills.clips import Clip, displacement
 from xnav.skills.humanoid import Humanoid
 from xnav.skills.task import Errors
 from xnav.skills.trials import Take
@@ -16,13 +16,12 @@ _SHORTEST = 0.5  # m. A clip that travels less is taken to travel this far when 
 def fidelity(humanoid: Humanoid, clip: Clip, take: Take) -> dict[str, float]:
   own, wanted = (observation.positions(humanoid, x.states, x.poses) for x in (take, clip))
   errors = Errors.between(own, wanted)
-  start, end = take.poses[[0, -1], :2]
-  distance = np.linalg.norm(end - start)
+  distance = displacement(take.poses)
   return {
     "error_cm": 100 * float(errors.relative.mean()),
     "global_error_cm": 100 * float(errors.world.mean()),
     "completion": float(not take.fallen),
-    "travel_error": float(abs(distance - clip.distance) / max(clip.distance, _SHORTEST)),
+    "travel_error": abs(distance - clip.distance) / max(clip.distance, _SHORTEST),
   }
 
 
